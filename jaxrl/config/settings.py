@@ -20,6 +20,7 @@ from jaxrl.config.fields import (
     Whole,
     without_null,
 )
+from jaxrl.config.fmu import FmuConfig
 from jaxrl.config.learning import (
     ActorConfig,
     Cloning,
@@ -29,6 +30,7 @@ from jaxrl.config.learning import (
     SelfPlay,
 )
 from jaxrl.config.parameters import Parameter
+from jaxrl.config.unity import UnityConfig
 
 # Updates and the samples of one buffer are counted in 32 bits on the device.
 MAX_COUNT = 2**31 - 1
@@ -46,6 +48,20 @@ class EnvConfig(Section):
     kwargs: dict[str, Any] = Field(default_factory=dict)
     params: dict[str, Parameter] = Field(default_factory=dict)
     bootstrap_timeouts: bool | None = None
+    overlap: bool = True
+    workers: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    timeout: Annotated[Positive, Field(le=10**6)] = 60.0
+    restarts: Annotated[Whole, Field(ge=0, le=10**6)] = 10
+    fmu: FmuConfig | None = None
+    unity: UnityConfig | None = None
+
+    @property
+    def simulator(self) -> str | None:
+        """The kind of simulator that runs on the host, unless the environment is compiled."""
+        kind, slash, _ = self.id.lower().partition("/")
+        return (
+            kind if kind in (("gymnasium", "pettingzoo") if slash else ("fmu", "unity")) else None
+        )
 
 
 class LogConfig(Section):

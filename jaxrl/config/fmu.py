@@ -1,0 +1,7 @@
+"""The settings of `env.id=fmu`."""
+
+from jaxrl.config.fields import Section
+
+
+class FmuConfig(Section):
+    path: str | None = None

@@ -1,0 +1,7 @@
+"""The settings of `env.id=unity`."""
+
+from jaxrl.config.fields import Section
+
+
+class UnityConfig(Section):
+    path: str | None = None

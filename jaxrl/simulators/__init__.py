@@ -1,0 +1,1 @@
+"""Environments that run on the host. Nothing here imports JAX, so workers start quickly."""
