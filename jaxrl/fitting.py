@@ -16,14 +16,17 @@ from jaxrl.ppo.making import make_ppo
 from jaxrl.ppo.train import Record
 from jaxrl.reporting.loggers import import_wandb, named_callbacks, open_loggers
 from jaxrl.reporting.replay import ReplayWriter
+from jaxrl.simulators.sources import connect
 from jaxrl.training import run_files
 from jaxrl.training.checkpoints import Checkpoints
 from jaxrl.training.devices import KEYS_TO_LOWER, find_devices, name_devices
+from jaxrl.training.hosted.evaluation import open_evaluator
+from jaxrl.training.hosted.loop import HostedLoop
+from jaxrl.training.hosted.program import HostedProgram
 from jaxrl.training.loop import Loop
 from jaxrl.training.program import Program
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
-from jaxrl.training.scoring import Evaluator
 from jaxrl.training.starting import read_start, resume, start
 from jaxrl.training.stopping import catch_signals
 from jaxrl.training.summary import make_summary
@@ -65,18 +68,19 @@ def fit(agent: Agent | Config, callbacks: Iterable[Callback] = ()) -> Result:
         import_wandb()  # so that a missing extra is named before anything compiles
 
     with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
-        agent = agent if isinstance(agent, Agent) else make_ppo(None, config)
+        if not isinstance(agent, Agent):
+            env, config = stack.enter_context(connect(config))
+            agent = make_ppo(env, config)
         if agent.groups and not any(group.learns for group in agent.groups.values()):
             raise JaxrlError("Every group is frozen or scripted, so there is nothing to train.")
-        program = Program(agent, devices)
-        names = ", ".join(name_devices(program.devices))
-        log.info(f"Environment, actor and critic are on {names}.")
+        program = (HostedProgram if agent.clones.source else Program)(agent, devices)
+        log.info(program.whereabouts)
         for note in [*notes, *_note_short_updates(agent)]:
             log.warning(note)
         stack.enter_context(_explain_shortages(folder))
         if folder:
             stack.enter_context(folder.claim(config))
-        loop, compile_seconds = _prepare(agent, program, folder)
+        loop, compile_seconds = _prepare(agent, program, folder, stack)
         if folder:
             stack.enter_context(_record_in(folder, agent, loop))
         loop.relays += [Relay(callback) for callback in callbacks]
@@ -107,16 +111,20 @@ def _note_short_updates(agent: Agent) -> Iterator[str]:
         )
 
 
-def _prepare(agent: Agent, program: Program, folder: RunFolder | None) -> tuple[Loop, float]:
+def _prepare(
+    agent: Agent, program: Program, folder: RunFolder | None, stack: contextlib.ExitStack
+) -> tuple[Loop, float]:
     """Read what the run starts from before compiling, so that a refusal comes quickly."""
     checkpoints = Checkpoints(folder, log.warning) if folder else None
     saved, donors = read_start(agent, len(program.devices), checkpoints, log.warning)
-    evaluator = Evaluator(agent, program.devices[0])
+    evaluator = stack.enter_context(open_evaluator(agent, program.devices[0]))
 
     started = time.perf_counter()
     program.compile()
     state, metrics, progress = resume(agent, program, saved) if saved else start(program, donors)
-    loop = Loop(program, state, metrics, progress, evaluator, [], folder, checkpoints)
+    parts = program, state, metrics, progress, evaluator
+    loop = (HostedLoop if agent.clones.source else Loop)(*parts, [], folder, checkpoints)
+    stack.callback(loop.close)
     if checkpoints and agent.config.resume:
         checkpoints.set_aside_after(loop.step)
         where = f"Resuming at step {loop.step:,} of {agent.config.total_steps:,}."
@@ -177,5 +185,7 @@ def _raise_if_cut_short(loop: Loop, signals: list[int], outcome: str) -> None:
             raise JaxrlError(
                 f"The callback {relay.name} raised {describe_error(relay.error)}\n{outcome}"
             ) from relay.error
+    if loop.failure:
+        raise JaxrlError(f"{loop.failure}\n{outcome}") from loop.failure
     if signals:
         raise Interrupted(outcome, signals[0])

@@ -48,9 +48,11 @@ def evaluate(as_json: bool, **source: Any) -> None:
     policy, device = _load(**source)
     if not policy.agent.config.eval.episodes:
         raise JaxrlError("This run has eval.episodes=0. Add eval.episodes=100 to the command.")
-    from jaxrl.training.scoring import Evaluator, summarize
+    from jaxrl.training.hosted.evaluation import open_evaluator
+    from jaxrl.training.scoring import summarize
 
-    scores = summarize(Evaluator(policy.agent, device)(policy.state))
+    with open_evaluator(policy.agent, device) as evaluator:
+        scores = summarize(evaluator(policy.state))
     print(json.dumps(scores) if as_json else describe_evaluation(scores))
 
 

@@ -46,6 +46,8 @@ class Clones:
     depend on how many episodes end.
     """
 
+    source: Any = None  # of simulators on the host, which take the place of `env`
+
     def __init__(self, env: Environment, config: EnvConfig, params: Any = None) -> None:
         check_env(env, params)
         self.env, self.has_own_step = env, not steps_plainly(env)

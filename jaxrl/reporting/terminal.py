@@ -107,6 +107,7 @@ def describe_summary(summary: dict[str, Any]) -> str:
         f"Time: {shares['collect']:.0%} collecting, {shares['learn']:.0%} learning, "
         f"{shares['host']:.0%} on the host.",
     ]
+    lines += summary.get("simulator", {}).get("advice", [])
     if (reason := summary["ended_by"]) == "request":
         lines.append("Stopped on request.")
     elif reason.startswith("agents."):

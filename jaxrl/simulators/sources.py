@@ -1,8 +1,10 @@
 """From `env.id` to a source of simulators."""
 
+import contextlib
 import importlib
+from collections.abc import Iterator
 
-from jaxrl.config.settings import EnvConfig
+from jaxrl.config.settings import Config, EnvConfig
 from jaxrl.simulators.base import Source
 
 _SOURCES = {
@@ -16,3 +18,13 @@ _SOURCES = {
 def make_source(config: EnvConfig) -> Source:
     module, name = _SOURCES[config.simulator or ""]
     return getattr(importlib.import_module(f"jaxrl.simulators.{module}"), name)(config)
+
+
+@contextlib.contextmanager
+def connect(config: Config) -> Iterator[tuple[Source | None, Config]]:
+    """The `env` and `config` to give `make_ppo`, with what only a running simulator can tell."""
+    if not config.env.simulator:
+        yield None, config
+        return
+    with contextlib.closing(make_source(config.env)) as source:
+        yield source, source.settle(config)

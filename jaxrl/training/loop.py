@@ -5,12 +5,14 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxrl.config.errors import JaxrlError
 from jaxrl.ppo.agent import State
+from jaxrl.ppo.evaluate import Episodes
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.ppo.train import Record
 from jaxrl.training.checkpoints import Checkpoints
@@ -25,7 +27,7 @@ from jaxrl.training.program import Program
 from jaxrl.training.progress import Progress, Score
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
-from jaxrl.training.scoring import Evaluator, summarize
+from jaxrl.training.scoring import summarize
 from jaxrl.training.stopping import met_rule, note_results, still_learning
 from jaxrl.training.weights import seats_of
 
@@ -55,12 +57,14 @@ class Loop:
     state: State
     metrics: Metrics  # since the last record
     progress: Progress
-    evaluator: Evaluator
+    evaluator: Callable[..., Episodes]
     relays: list[Relay]
     folder: RunFolder | None = None
     checkpoints: Checkpoints | None = None
     after_save: Callable[[State, Progress], object] = lambda state, progress: None
     rollout_seconds: float | None = None
+    failure: JaxrlError | None = None  # of a simulator, which ends the run once it is saved
+    runs_ahead: ClassVar[bool] = True  # whether `_start` returns before its block has ended
 
     def __post_init__(self) -> None:
         self.agent, self.config = self.program.agent, self.program.config
@@ -89,13 +93,16 @@ class Loop:
         while running:
             before, block = self.state, running
             self._wait(block)
+            if not block.updates:
+                reason = self._interruption(signals)
+                break
             spent = self._spent_budget()
             reason = spent or self._interruption(signals)
             evaluates = self._due(self.config.eval.every)
             logs = bool(spent) or evaluates or self._due(self.config.log.every)
             self.metrics = self.program.no_metrics if logs else block.metrics
             measures = evaluates or self._should_time_collection()
-            pauses = reason or measures or (logs and self._has_rules)
+            pauses = reason or measures or (logs and self._has_rules) or not self.runs_ahead
             running = None if pauses else self._dispatch()
 
             records = self._read_metrics(block, before)
@@ -107,10 +114,20 @@ class Loop:
                 self._stop_groups()
             reason = (met_rule(self.agent, self.progress) if logs else None) or reason
             if not reason:
-                running = running or self._dispatch()
+                if self.runs_ahead:
+                    running = running or self._dispatch()
                 self._save_if_due()
+                running = running or self._dispatch()
         self._save()
         return reason or "total_steps"
+
+    def account(self) -> dict[str, Any]:
+        """Where the time has gone, for the summary."""
+        rollout_seconds = self.rollout_seconds or self.program.time_collection(self.state)
+        return {"time_shares": self.progress.time_shares(rollout_seconds)}
+
+    def close(self) -> None:
+        """End whatever the loop has started."""
 
     def _dispatch(self) -> Block:
         """Start a block that ends no later than the next thing that is due."""
@@ -120,6 +137,9 @@ class Loop:
         until_due = min(cadence - done % cadence for cadence in cadences)
         updates = min(until_due, config.total_updates - done, self._block_limit)
         self.progress.host_seconds += self._tick()
+        return self._start(updates)
+
+    def _start(self, updates: int) -> Block:
         return Block(*self.program.run(self.state, self.metrics, updates), updates)
 
     def _wait(self, block: Block) -> None:
@@ -138,8 +158,11 @@ class Loop:
         records = [metrics.record() for metrics in self.program.members(block.metrics)]
         if found := find_in_records(records):
             updates = range(self.progress.updates - block.updates, self.progress.updates)
-            raise trace_to_source(self.program, before, updates, found)
+            raise self._trace(before, updates, found)
         return [finite_only(record) for record in records]
+
+    def _trace(self, before: State, updates: range, found: str) -> NotFinite:
+        return trace_to_source(self.program, before, updates, found)
 
     def _tick(self) -> float:
         before, self._clock = self._clock, time.perf_counter()
@@ -159,6 +182,7 @@ class Loop:
         """What cuts a run short. It adds no record, so a resumed run has the usual ones."""
         reasons = {
             "signal": signals,
+            "simulator": self.failure,
             "callback": any(relay.error for relay in self.relays),
             "request": self.folder and self.folder.take_stop_request(),
         }
@@ -186,13 +210,10 @@ class Loop:
             (progress.updates - progress.logged_updates) * self.config.buffer_size * len(records)
         )
         common = {"speed/steps_per_second": steps / (progress.seconds - progress.logged_seconds)}
-        if self.rollout_seconds:
-            shares = progress.time_shares(self.rollout_seconds)
-            common |= {f"time_share/{name}": share for name, share in shares.items()}
         head = {"step": self.step, "time": progress.seconds}
         lines = [
-            head | ({"member": member} if len(records) > 1 else {}) | record | common
-            for member, record in enumerate(records)
+            head | ({"member": member} if len(records) > 1 else {}) | record | common | timing
+            for member, (record, timing) in enumerate(zip(records, self._timings(), strict=True))
         ]
         counts = (int(record["episode/count"]) for record in records)
         progress.episodes = [sum(pair) for pair in zip(progress.episodes, counts, strict=True)]
@@ -202,6 +223,11 @@ class Loop:
             progress.metrics_bytes = self.folder.append_records(lines)
         for relay in self.relays:
             relay.send(lines)
+
+    def _timings(self) -> list[Record]:
+        """What the host adds to each member's record."""
+        shares = self.progress.time_shares(self.rollout_seconds) if self.rollout_seconds else {}
+        return [{f"time_share/{name}": share for name, share in shares.items()}] * self.config.seeds
 
     def _stop_groups(self) -> None:
         """A group that has met its own stop rule learns no more, and plays on."""
@@ -228,8 +254,9 @@ class Loop:
     def _save(self) -> None:
         if found := find_in_state(self.state):
             raise NotFinite(found, self._saved.updates * self.config.buffer_size, self.step)
+        is_new = self.progress.updates > self._saved.updates
         self._saved = dataclasses.replace(self.progress)
-        if self.checkpoints:
+        if self.checkpoints and is_new:
             layout = {"devices": len(self.program.devices), "seats": seats_of(self.agent)}
             self.checkpoints.save(
                 self.step,

@@ -17,7 +17,7 @@ from jaxrl.ppo.arrays import count_bytes
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.ppo.slices import vmap_in_groups
 from jaxrl.ppo.train import run_updates
-from jaxrl.training.devices import check_memory, tidying_up_afterwards
+from jaxrl.training.devices import check_memory, name_devices, tidying_up_afterwards
 from jaxrl.training.split import AXIS, members_together, split_work
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
@@ -49,20 +49,19 @@ class Program:
         specs: Tree = dict.fromkeys(State._fields, self._whole) | {"play": self._by_clone}
         self._state_specs = State(**specs)
 
+    @property
+    def whereabouts(self) -> str:
+        return f"Environment, actor and critic are on {', '.join(name_devices(self.devices))}."
+
     @tidying_up_afterwards()
     def compile(self) -> None:
         """Compile, having checked the memory needed: roughly at first, and exactly after."""
         agent, whole, states = self.agent, self._whole, self._state_specs
-        step = jax.jit(agent.step)
         init = self._spread(
             lambda seed, *numbers: agent.init(jax.random.key(seed), *numbers),
             (whole, None, None),
             states,
         )
-        block = self._spread(
-            functools.partial(run_updates, step), (states, whole, None), (states, whole)
-        )
-
         traced_init = init.trace(*self._init_arguments())
         self.state_shapes = self._with_shardings(traced_init.out_info, states)
         buffers = self._together * self._member_ways
@@ -70,16 +69,23 @@ class Program:
         check_memory(count_bytes(self.state_shapes) + buffer, self.devices)
         with ThreadPoolExecutor(1) as pool:
             compiling = pool.submit(traced_init.lower().compile)
-            metrics_of = self._spread(lambda state: step(state)[1], (states,), whole)
-            metrics = metrics_of.trace(self.state_shapes).out_info
-            self.no_metrics = self.put_whole(
-                jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), metrics)
-            )
-            self._block = block.lower(self.state_shapes, self.no_metrics, np.int32(0)).compile()
+            self._block = self._compile_block()
             self._init = compiling.result()
         if use := self._block.memory_analysis():
             each = use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
             check_memory(each * len(self.devices), self.devices)
+
+    def _compile_block(self) -> Any:
+        step, whole, states = jax.jit(self.agent.step), self._whole, self._state_specs
+        metrics_of = self._spread(lambda state: step(state)[1], (states,), whole)
+        self.no_metrics = self._zeros(metrics_of.trace(self.state_shapes).out_info)
+        block = self._spread(
+            functools.partial(run_updates, step), (states, whole, None), (states, whole)
+        )
+        return block.lower(self.state_shapes, self.no_metrics, np.int32(0)).compile()
+
+    def _zeros(self, shapes: Tree) -> Tree:
+        return self.put_whole(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
 
     def init(self) -> State:
         """Member `i` starts from `seed + i`."""

@@ -38,9 +38,7 @@ def make_summary(agent: Agent, loop: Loop, reason: str, compile_seconds: float) 
         "compile_seconds": compile_seconds,
         "train_seconds": progress.seconds,
         "steps_per_second": loop.step * config.seeds / progress.seconds,
-        "time_shares": progress.time_shares(
-            loop.rollout_seconds or program.time_collection(loop.state)
-        ),
+        **loop.account(),
         "weights_digest": digest(named_arrays(loop.state.learner.params)),
         "lessons": members[progress.best_member]["lessons"],
         "eval": summarize(*results) if results else None,

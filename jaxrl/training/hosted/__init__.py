@@ -1,0 +1,1 @@
+"""Training on simulators, whose collection runs on the host."""

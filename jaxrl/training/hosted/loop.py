@@ -1,0 +1,4 @@
+from jaxrl.training.loop import Loop
+
+
+class HostedLoop(Loop): ...

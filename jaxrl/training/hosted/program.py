@@ -1,0 +1,4 @@
+from jaxrl.training.program import Program
+
+
+class HostedProgram(Program): ...
