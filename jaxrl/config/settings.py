@@ -148,6 +148,7 @@ class Config(Section):
     seeds: Annotated[Whole, Field(ge=1, le=2**16)] = 1
     total_steps: Steps = 500_000
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"], AnyCase] = "auto"
+    precision: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
     run_dir: Annotated[str, Field(min_length=1)] | None = None
     resume: bool = False
     init_from: str | None = None
