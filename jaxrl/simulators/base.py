@@ -83,6 +83,8 @@ class Simulator(abc.ABC):
 class Source(abc.ABC):
     """A kind of simulator with its settings. It is pickled for worker processes."""
 
+    divisible = True  # If not, the clones stay in one part, which may be in a worker.
+
     @abc.abstractmethod
     def describe(self) -> Spaces:
         """Also refuses wrong settings, such as a name under `env.params`."""
