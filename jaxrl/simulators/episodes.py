@@ -1,12 +1,15 @@
-"""What Gymnasium's and PettingZoo's episodes share: seeds, parameters and statistics."""
+"""What Gymnasium's and PettingZoo's environments share: starting, seeds, parameters and statistics."""
 
+import contextlib
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from jaxrl.config.errors import JaxrlError, suggest
+from jaxrl.config.errors import JaxrlError, describe_error, first_line, suggest
+from jaxrl.config.settings import EnvConfig
 from jaxrl.simulators.base import Lesson, Report, Statistic, Tree, draw
 
 _NUMBERS = numbers.Real, np.bool_
@@ -25,6 +28,22 @@ class Clone:
         for name, sampler in lesson.items():
             _set_parameter(self.env.unwrapped, name, draw(sampler, self._rng))
         return self.env.reset(seed=seed)
+
+
+@contextlib.contextmanager
+def explaining(config: EnvConfig) -> Iterator[None]:
+    """Turn an environment's failure to start into a few plain lines."""
+    try:
+        yield
+    except JaxrlError:
+        raise
+    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        raise JaxrlError(f"env.id={config.id} lacks a package. {first_line(error)}") from error
+    except Exception as error:
+        raise JaxrlError(
+            f"env.id={config.id} cannot be started with env.kwargs={config.kwargs}.\n"
+            + describe_error(error)
+        ) from error
 
 
 def check_parameters(env: Any, names: Iterable[str]) -> None:

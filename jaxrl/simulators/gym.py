@@ -3,19 +3,25 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from jaxrl.config.errors import JaxrlError, describe_error, first_line, suggest
+from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.imports import import_module, import_named
 from jaxrl.config.settings import EnvConfig
 from jaxrl.simulators.base import ALONE, Exchange, Lesson, Report, Simulator, Source, Spaces, Tree
 from jaxrl.simulators.conversion import Actions, Observations
-from jaxrl.simulators.episodes import Clone, check_parameters, read_statistics, report_reset
+from jaxrl.simulators.episodes import (
+    Clone,
+    check_parameters,
+    explaining,
+    read_statistics,
+    report_reset,
+)
 from jaxrl.simulators.trees import map_leaves, with_rows
 
 _WORTH_VECTORS = 8  # Fewer clones step faster one by one than as numpy arrays.
@@ -148,22 +154,6 @@ class VectorSimulator(Simulator):
 
     def close(self) -> None:
         self._env.close()
-
-
-@contextlib.contextmanager
-def explaining(config: EnvConfig) -> Iterator[None]:
-    """Turn an environment's failure to start into a few plain lines."""
-    try:
-        yield
-    except JaxrlError:
-        raise
-    except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        raise JaxrlError(f"env.id={config.id} lacks a package. {first_line(error)}") from error
-    except Exception as error:
-        raise JaxrlError(
-            f"env.id={config.id} cannot be started with env.kwargs={config.kwargs}.\n"
-            + describe_error(error)
-        ) from error
 
 
 def _find(env_id: str) -> Any:
