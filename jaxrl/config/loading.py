@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from jaxrl.config import mlagents
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.explaining import MOST_PROBLEMS, explain
+from jaxrl.config.fmu import find_fmu_beside
 from jaxrl.config.overrides import FILE_KEYS, assign, read_value, split_override
 from jaxrl.config.settings import Config
 from jaxrl.config.yaml_text import Document, format_yaml, read_document
@@ -74,6 +75,7 @@ def _load(arguments: Sequence[str]) -> _Loaded:
     given = flatten_settings(dict(values))
     experiment = _read_experiment(files["exp"]) if "exp" in files else _NO_EXPERIMENT
     settings, remarks = _copy(experiment.data or {}, experiment.source), mlagents.Remarks([], [])
+    find_fmu_beside(Path(experiment.source), settings)
     is_converted = settings.pop(mlagents.MARK, False)
     if "mlagents" in files:
         _validate(settings, experiment, {})  # so that the conversion can rely on its shape

@@ -20,7 +20,7 @@ from jaxrl.config.fields import (
     Whole,
     without_null,
 )
-from jaxrl.config.fmu import FmuConfig
+from jaxrl.config.fmu import FmuConfig, adapt_to_fmu
 from jaxrl.config.learning import (
     ActorConfig,
     Cloning,
@@ -54,6 +54,12 @@ class EnvConfig(Section):
     restarts: Annotated[Whole, Field(ge=0, le=10**6)] = 10
     fmu: FmuConfig | None = None
     unity: UnityConfig | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adapt_to_fmu(cls, env: Any) -> Any:
+        is_fmu = isinstance(env, dict) and str(env.get("id")).lower() == "fmu"
+        return adapt_to_fmu(env) if is_fmu else env
 
     @property
     def simulator(self) -> str | None:

@@ -119,6 +119,7 @@ def _parse(text: str | bytes, source: str, lenient: bool, place: Place = ()) -> 
         # Text pasted from a web page brings these, and nobody can see them.
         unseen = "\xa0" in (text if isinstance(text, str) else text.decode(errors="ignore"))
         hint = "\nIt holds a no-break space. Replace that with a plain one." * unseen
+        hint += '\nPut a name with brackets in quotes, as in "x[1]".' * ("got '['" in problem)
         raise JaxrlError(f"{where} is not valid YAML: {problem[:300]}{hint}") from None
 
 

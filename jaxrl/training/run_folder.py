@@ -22,8 +22,8 @@ log = logging.getLogger("jaxrl")
 
 # What may differ when a run is resumed: none of it changes what has been learned so far.
 _FREE_ON_RESUME = re.compile(
-    r"(total_steps|device|run_dir|resume|log|checkpoint|eval|stop|agents\..*\.(stop|total_steps)"
-    r"|env\.(overlap|workers|timeout|restarts))(\..*)?"
+    r"(total_steps|device|precision|run_dir|resume|log|checkpoint|eval|stop"
+    r"|agents\..*\.(stop|total_steps)|env\.(overlap|workers|timeout|restarts|fmu\.path))(\..*)?"
 )
 _HEADER = "# jaxrl run, format "
 
