@@ -1,5 +1,6 @@
 """Writing a policy's actors as ONNX files."""
 
+import copy
 import importlib.util
 import os
 from pathlib import Path
@@ -48,7 +49,8 @@ def export(
     paths = _choose_paths(policy, Path(os.path.expanduser(path)), target, group)
     steps, finished = _play(policy), []
     for name, file in paths.items():
-        learner = policy.agent.learners[name]
+        learner = copy.copy(policy.agent.learners[name])
+        learner.networks = learner.networks.in_float32()
         actor = Actor(
             learner, policy.agent.state_of(policy.state, name), CONTRACTS[target](learner)
         )

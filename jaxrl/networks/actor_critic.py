@@ -1,5 +1,6 @@
 """The actor and the critic: a trunk and a memory each, or one between them, and linear heads."""
 
+import functools
 import math
 from collections.abc import Iterable
 
@@ -36,19 +37,27 @@ class ActorCritic:
         critic: nn.Module | None = None,
     ) -> None:
         self._inputs, self._actions, self._initial_std = inputs, actions, config.actor.initial_std
-        self._trunks = {"actor": actor or make_trunk(config.actor, "actor")}
+        self._rebuild = functools.partial(
+            ActorCritic, inputs=inputs, actions=actions, streams=streams, actor=actor, critic=critic
+        )
+        self._config, dtype = config, config.precision
+        self._trunks = {"actor": actor or make_trunk(config.actor, "actor", dtype)}
         if not config.ppo.shared_trunk:
-            self._trunks["critic"] = critic or make_trunk(config.critic, "critic")
+            self._trunks["critic"] = critic or make_trunk(config.critic, "critic", dtype)
         elif critic or config.critic.module:
             raise JaxrlError("With ppo.shared_trunk=true, the critic has no module of its own.")
         self._cells = {
-            name: Memory(settings.memory, settings.memory_size)
+            name: Memory(settings.memory, settings.memory_size, dtype)
             for name, settings in (("actor", config.actor), ("critic", config.critic))
             if settings.memory and name in self._trunks
         }
         # Small policy outputs start every action about equally likely.
-        self._policy_head = Dense(sum(output_sizes(actions)), gain=0.01)
-        self._value_head = Dense(streams, gain=0.0)
+        self._policy_head = Dense(sum(output_sizes(actions)), gain=0.01, dtype=dtype)
+        self._value_head = Dense(streams, gain=0.0, dtype=dtype)
+
+    def in_float32(self) -> "ActorCritic":
+        """The same networks, without any rounding to bfloat16."""
+        return self._rebuild(self._config.model_copy(update={"precision": "float32"}))
 
     def init(self, key: Array, observation: Tree) -> Tree:
         seen, _ = self._inputs.expand(observation)

@@ -1,4 +1,4 @@
-"""The layers that the default networks are made of."""
+"""The layers that the default networks are made of. `dtype` is that of a product's factors."""
 
 import functools
 
@@ -15,12 +15,14 @@ class Dense(nn.Module):
 
     width: int
     gain: float = 1.0
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         start = nn.initializers.variance_scaling(self.gain**2, "fan_in", "uniform")
         kernel = self.param("kernel", start, (x.shape[-1], self.width))
-        return matmul(x, kernel) + self.param("bias", nn.initializers.zeros, (self.width,))
+        product = matmul(x, kernel, self.dtype)
+        return product + self.param("bias", nn.initializers.zeros, (self.width,))
 
 
 class Conv(nn.Module):
@@ -30,6 +32,7 @@ class Conv(nn.Module):
     size: int
     stride: int = 1
     padded: bool = False
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -38,7 +41,7 @@ class Conv(nn.Module):
         if self.padded:
             x = jnp.pad(x, [(0, 0), *[(self.size // 2,) * 2] * 2, (0, 0)])
         bias = self.param("bias", nn.initializers.zeros, (self.filters,))
-        return convolve(x, kernel, self.stride) + bias
+        return convolve(x, kernel, self.stride, self.dtype) + bias
 
 
 def max_pool(x: Array) -> Array:

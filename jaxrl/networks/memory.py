@@ -18,6 +18,7 @@ class Memory(nn.Module):
 
     kind: str
     width: int
+    dtype: str = "float32"
 
     @property
     def size(self) -> int:
@@ -28,12 +29,12 @@ class Memory(nn.Module):
     def __call__(self, x: Array, memory: Array, starts: Array | None = None) -> tuple[Array, Array]:
         gates, cell = (4, _lstm) if self.kind == "lstm" else (3, _gru)
         # The inputs' share of every step is one product, outside the loop.
-        driven = Dense(gates * self.width, name="input")(x)
+        driven = Dense(gates * self.width, dtype=self.dtype, name="input")(x)
         shape = (self.width, gates * self.width)
         kernel = self.param("kernel", nn.initializers.lecun_uniform(), shape)
 
         def step(memory: Array, driven: Array) -> tuple[Array, Array]:
-            memory = cell(memory, driven, matmul(memory[:, : self.width], kernel))
+            memory = cell(memory, driven, matmul(memory[:, : self.width], kernel, self.dtype))
             return memory, memory[:, : self.width]
 
         if starts is None:

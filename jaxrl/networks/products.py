@@ -1,4 +1,7 @@
-"""Matrix products and convolutions, in the form that each platform runs fastest."""
+"""Matrix products and convolutions, in the form that each platform runs fastest.
+
+Each rounds its factors to `dtype`, as do its gradients. All results are float32.
+"""
 
 import functools
 
@@ -8,25 +11,29 @@ from jax import Array
 
 # The compiler would fuse a copy into its neighbour, which a CPU then runs element by element.
 _apart = jax.lax.optimization_barrier
+_product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 
 
-@jax.custom_vjp
-def matmul(x: Array, kernel: Array) -> Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def matmul(x: Array, kernel: Array, dtype: str = "float32") -> Array:
     """`x [B, inputs] @ kernel [inputs, outputs]`, with a quicker gradient on a CPU."""
-    return x @ kernel
+    return _product(x.astype(dtype), kernel.astype(dtype))
 
 
-@jax.jit
-def _matmul_gradients(saved: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
+@functools.partial(jax.jit, static_argnums=0)
+def _matmul_gradients(dtype: str, saved: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
     x, kernel = saved
     by_kernel = jax.lax.platform_dependent(
-        x, change, cpu=_transposed_product, default=lambda x, change: x.T @ change
+        x.astype(dtype),
+        change.astype(dtype),
+        cpu=_transposed_product,
+        default=lambda x, change: _product(x.T, change),
     )
     # By `matmul` again, for losses that hold a gradient.
-    return matmul(change, kernel.T), by_kernel
+    return matmul(change, kernel.T, dtype), by_kernel
 
 
-matmul.defvjp(lambda x, kernel: (matmul(x, kernel), (x, kernel)), _matmul_gradients)
+matmul.defvjp(lambda x, kernel, dtype: (matmul(x, kernel, dtype), (x, kernel)), _matmul_gradients)
 
 
 def _transposed_product(a: Array, b: Array) -> Array:
@@ -34,26 +41,29 @@ def _transposed_product(a: Array, b: Array) -> Array:
     if a.shape[1] > b.shape[1]:
         return _apart(_transposed_product(b, a)).T
     # As a vector, it is copied once. As a matrix, it would be copied again to change its layout.
-    return _apart(a.T.ravel()).reshape(a.shape[::-1]) @ b
+    return _product(_apart(a.T.ravel()).reshape(a.shape[::-1]), b)
 
 
-@functools.partial(jax.jit, static_argnames="stride")
-def convolve(x: Array, kernel: Array, stride: int) -> Array:
+@functools.partial(jax.jit, static_argnames=("stride", "dtype"))
+def convolve(x: Array, kernel: Array, stride: int, dtype: str = "float32") -> Array:
     """Unpadded, of `x [B, height, width, channels]` with `kernel [size, size, channels, out]`."""
     return jax.lax.platform_dependent(
         x,
         kernel,
-        cpu=functools.partial(_convolve_patches, stride=stride),
-        default=functools.partial(_convolve_natively, stride=stride),
+        cpu=functools.partial(_convolve_patches, stride=stride, dtype=dtype),
+        default=functools.partial(_convolve_natively, stride=stride, dtype=dtype),
     )
 
 
-def _convolve_natively(x: Array, kernel: Array, stride: int) -> Array:
+def _convolve_natively(x: Array, kernel: Array, stride: int, dtype: str) -> Array:
     layouts = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), "VALID", None, None, layouts)
+    # JAX has no gradient for a convolution whose result is wider than its factors.
+    return jax.lax.conv_general_dilated(
+        x.astype(dtype), kernel.astype(dtype), (stride, stride), "VALID", None, None, layouts
+    ).astype(jnp.float32)
 
 
-def _convolve_patches(x: Array, kernel: Array, stride: int) -> Array:
+def _convolve_patches(x: Array, kernel: Array, stride: int, dtype: str) -> Array:
     """The same as one matrix product. On a CPU, the native gradient is very slow in a loop."""
     size, filters = kernel.shape[0], kernel.shape[-1]
     rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
@@ -61,7 +71,7 @@ def _convolve_patches(x: Array, kernel: Array, stride: int) -> Array:
     cut = _cut_by_position if max(rows, columns) <= size else _cut_by_offset
     weights = kernel.reshape(-1, filters)
     patches = cut(covered, size, stride).reshape(-1, len(weights))
-    return matmul(patches, weights).reshape(-1, rows, columns, filters)
+    return matmul(patches, weights, dtype).reshape(-1, rows, columns, filters)
 
 
 def _cut_by_position(x: Array, size: int, stride: int) -> Array:

@@ -1,5 +1,7 @@
 """The default trunk: an encoder for each grid or image, then dense layers over everything."""
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 from jax import Array
@@ -26,19 +28,21 @@ class Encoder(nn.Module):
 
     kind: str
     width: int
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
+        conv, dense = partial(Conv, dtype=self.dtype), partial(Dense, dtype=self.dtype)
         if self.kind == "resnet":  # Espeholt et al. 2018, IMPALA
             for filters in (16, 32, 32):
-                x = max_pool(Conv(filters, 3, padded=True)(x))
+                x = max_pool(conv(filters, 3, padded=True)(x))
                 for _ in range(2):
-                    inner = Conv(filters, 3, padded=True)(nn.swish(x))
-                    x += Conv(filters, 3, padded=True)(nn.swish(inner)) / 2
-            return nn.relu(Dense(self.width)(join(nn.swish(x))))
+                    inner = conv(filters, 3, padded=True)(nn.swish(x))
+                    x += conv(filters, 3, padded=True)(nn.swish(inner)) / 2
+            return nn.relu(dense(self.width)(join(nn.swish(x))))
         for layer in CONVOLUTIONS[self.kind]:
-            x = nn.leaky_relu(Conv(*layer)(x))
-        return nn.leaky_relu(Dense(self.width, gain=2**0.5)(join(x)))
+            x = nn.leaky_relu(conv(*layer)(x))
+        return nn.leaky_relu(dense(self.width, gain=2**0.5)(join(x)))
 
 
 class Trunk(nn.Module):
@@ -46,12 +50,13 @@ class Trunk(nn.Module):
 
     config: TrunkConfig
     section: str = "actor"
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(self, observation: Tree) -> Array:
         x = join(jax.tree.map(self._encode, observation))
         for width in self.config.hidden:
-            x = getattr(nn, self.config.activation)(Dense(width, gain=2**0.5)(x))
+            x = getattr(nn, self.config.activation)(Dense(width, gain=2**0.5, dtype=self.dtype)(x))
         return x
 
     @nn.nowrap
@@ -66,10 +71,10 @@ class Trunk(nn.Module):
                 f"{self.section}.encoder={kind} needs grids with sides of {SMALLEST_SIDE[kind]} "
                 f"or more, but one is {x.shape[1]}x{x.shape[2]}. Try flat or fully_connected."
             )
-        return x if kind == "flat" else Encoder(kind, (*self.config.hidden, 128)[0])(x)
+        return x if kind == "flat" else Encoder(kind, (*self.config.hidden, 128)[0], self.dtype)(x)
 
 
-def make_trunk(config: TrunkConfig, section: str) -> nn.Module:
+def make_trunk(config: TrunkConfig, section: str, dtype: str = "float32") -> nn.Module:
     if config.module is None:
-        return Trunk(config, section)
+        return Trunk(config, section, dtype)
     return import_named(config.module, f"{section}.module")()

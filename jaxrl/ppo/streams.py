@@ -14,10 +14,11 @@ from jaxrl.signals.signal import Signal
 
 
 def configured_signals(config: Config, actions: ActionSpec) -> dict[str, Signal]:
+    dtype = config.precision
     makers: dict[str, Callable[[Any], Signal]] = {
-        "curiosity": lambda settings: make_curiosity(settings, actions),
-        "rnd": make_rnd,
-        "gail": lambda settings: make_gail(settings, actions, config.actor.action_scale),
+        "curiosity": lambda settings: make_curiosity(settings, actions, dtype),
+        "rnd": lambda settings: make_rnd(settings, dtype),
+        "gail": lambda settings: make_gail(settings, actions, config.actor.action_scale, dtype),
     }
     wanted = {name: getattr(config.rewards, name) for name in makers}
     return {name: makers[name](each) for name, each in wanted.items() if each and each.strength}

@@ -25,6 +25,7 @@ class CuriosityModel(nn.Module):
     actions: ActionSpec
     head_width: int
     unit: bool
+    dtype: str
 
     @nn.compact
     def __call__(self, transition: Transition) -> tuple[Array, Array]:
@@ -44,13 +45,13 @@ class CuriosityModel(nn.Module):
 
     @nn.nowrap
     def _head(self, x: Array, outputs: int) -> Array:
-        hidden = nn.swish(Dense(self.head_width)(x))
-        return Dense(outputs)(hidden)
+        hidden = nn.swish(Dense(self.head_width, dtype=self.dtype)(x))
+        return Dense(outputs, dtype=self.dtype)(hidden)
 
 
-def make_curiosity(config: CuriosityConfig, actions: ActionSpec) -> Signal:
-    trunk = make_trunk(config, "rewards.curiosity")
-    model = CuriosityModel(trunk, actions, config.head_width, config.unit_features)
+def make_curiosity(config: CuriosityConfig, actions: ActionSpec, dtype: str = "float32") -> Signal:
+    trunk = make_trunk(config, "rewards.curiosity", dtype)
+    model = CuriosityModel(trunk, actions, config.head_width, config.unit_features, dtype)
 
     def errors(params: Tree, transition: Transition) -> Tree:
         return model.apply({"params": params}, transition)

@@ -25,21 +25,24 @@ class Discriminator(nn.Module):
 
     trunk: nn.Module
     bottleneck: bool
+    dtype: str
 
     @nn.compact
     def __call__(self, inputs: Tree, noise: Array | float = 0.0) -> tuple[Array, Array]:
         x = self.trunk(inputs)
         information = jnp.zeros(len(x))
         if self.bottleneck:
-            mean = Dense(CODE_WIDTH, gain=0.1)(x)
+            mean = Dense(CODE_WIDTH, gain=0.1, dtype=self.dtype)(x)
             log_std = self.param("log_std", nn.initializers.zeros, (CODE_WIDTH,))
             information = jnp.sum(jnp.exp(2 * log_std) + mean**2 - 1 - 2 * log_std, axis=-1)
             x = mean + jnp.exp(log_std) * noise
-        return Dense(1, gain=0.2)(x)[:, 0], information
+        return Dense(1, gain=0.2, dtype=self.dtype)(x)[:, 0], information
 
 
-def make_gail(config: GAILConfig, actions: ActionSpec, action_scale: float) -> Signal:
-    model = Discriminator(make_trunk(config, "rewards.gail"), config.use_vail)
+def make_gail(
+    config: GAILConfig, actions: ActionSpec, action_scale: float, dtype: str = "float32"
+) -> Signal:
+    model = Discriminator(make_trunk(config, "rewards.gail", dtype), config.use_vail, dtype)
 
     def inputs_of(step: Transition) -> Tree:
         if not config.use_actions:

@@ -10,9 +10,9 @@ from jaxrl.signals.features import encode, squared_error
 from jaxrl.signals.signal import Signal, Transition
 
 
-def make_rnd(config: RNDConfig) -> Signal:
+def make_rnd(config: RNDConfig, dtype: str = "float32") -> Signal:
     """One network learns to copy another, which stays random. It errs where it has seen little."""
-    trunk, unit = make_trunk(config, "rewards.rnd"), config.unit_features
+    trunk, unit = make_trunk(config, "rewards.rnd", dtype), config.unit_features
 
     def init(key: Array, example: Transition) -> Tree:
         keys = zip(("target", "predictor"), jax.random.split(key), strict=True)
