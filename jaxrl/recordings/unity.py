@@ -12,7 +12,7 @@ from jaxrl.envs.types import Action, Tree
 from jaxrl.recordings.arrays import compact, list_shapes, place_choices
 from jaxrl.recordings.types import Demonstrations, check_size
 from jaxrl.recordings.unity_file import UnityDemo
-from jaxrl.recordings.unity_sensors import UnitySensor
+from jaxrl.simulators.unity.sensors import UnitySensor, name_sensors
 
 _WHITE = 255
 
@@ -51,7 +51,8 @@ def fit_demo(
         )
     seen, mask = split_mask(sensors)
     wanted = {leaf_name(path): each for path, each in jax.tree.leaves_with_path(seen)}
-    sources = match_sensors(demo.sensors, wanted, in_order=isinstance(seen, tuple))
+    in_order = isinstance(seen, tuple) or list(wanted) == name_sensors(len(wanted))
+    sources = match_sensors(demo.sensors, wanted, in_order)
     pairs = pair_records(demo)
     if not (steps := len(pairs.action)):
         raise JaxrlError("It holds no observation with the action that answered it. Record more.")

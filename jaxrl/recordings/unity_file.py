@@ -9,9 +9,9 @@ from google.protobuf import proto
 from google.protobuf.message import DecodeError
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.recordings import unity_messages
 from jaxrl.recordings.types import check_size
-from jaxrl.recordings.unity_sensors import UnitySensor
+from jaxrl.simulators.unity import messages
+from jaxrl.simulators.unity.sensors import UnitySensor
 
 MAX_SENSORS = 256
 _BRAIN_OFFSET = 33
@@ -36,11 +36,11 @@ class UnityDemo(NamedTuple):
 def read_demo(path: Path) -> UnityDemo:
     check_size(size := path.stat().st_size)
     file = io.BytesIO(path.read_bytes())
-    meta = _parse(unity_messages.DemonstrationMeta, file, "its header")
+    meta = _parse(messages.DemonstrationMeta, file, "its header")
     if meta.api_version not in (0, 1) or file.tell() > _BRAIN_OFFSET:
         raise JaxrlError("It is no .demo file of version 0 or 1, which are those that jaxrl reads.")
     file.seek(_BRAIN_OFFSET)
-    brain = _parse(unity_messages.BrainParameters, file, "its header")
+    brain = _parse(messages.BrainParameters, file, "its header")
     count = meta.number_steps
     if count < 1:
         raise JaxrlError(
@@ -49,11 +49,11 @@ def read_demo(path: Path) -> UnityDemo:
         )
     if count > size:
         raise JaxrlError(f"It is cut short: {size:,} bytes cannot hold {count:,} steps. {_AGAIN}")
-    record = _parse(unity_messages.Record, file, f"step 1 of {count:,}")
+    record = _parse(messages.Record, file, f"step 1 of {count:,}")
     demo = _allocate(meta, brain, record.info.observations)
     for row in range(count):
         place = f"step {row + 1:,} of {count:,}"
-        record = _parse(unity_messages.Record, file, place) if row else record
+        record = _parse(messages.Record, file, place) if row else record
         try:
             _store(demo, row, record)
         except JaxrlError as error:
@@ -72,10 +72,7 @@ def _parse(kind: Any, file: io.BytesIO, place: str) -> Any:
 
 
 def _allocate(meta: Any, brain: Any, observations: Any) -> UnityDemo:
-    dimensions, branches = brain.action_spec.continuous, tuple(brain.action_spec.branches)
-    if not (dimensions or branches):
-        sizes = tuple(brain.old_sizes)
-        dimensions, branches = (sum(sizes), ()) if brain.old_is_continuous else (0, sizes)
+    dimensions, branches = messages.read_action_sizes(brain)
     if dimensions < 0 or min(branches, default=dimensions) < 1:
         raise JaxrlError(f"Its header describes no actions, so it is damaged. {_AGAIN}")
     if not 0 < len(observations) <= MAX_SENSORS:

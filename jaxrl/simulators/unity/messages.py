@@ -4,7 +4,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Each field is its number, its type, and its name. A star marks a list.
+# Each field is its number, its type, and its name. A star marks a list. On the wire, a map is a
+# list of pairs, and a list of floats or flags is plain bytes, which numpy reads far faster.
 _MESSAGES = {
     "DemonstrationMeta": [
         "1 int32 api_version",
@@ -20,7 +21,7 @@ _MESSAGES = {
         "7 string brain_name",
         "9 ActionSpec action_spec",
     ],
-    "Floats": ["1 float* data"],
+    "Floats": ["1 bytes data"],
     "Observation": [
         "1 int32* shape",
         "2 int32 compression",
@@ -36,11 +37,43 @@ _MESSAGES = {
         "8 bool done",
         "9 bool max_step_reached",
         "10 int32 id",
-        "11 bool* forbidden",
+        "11 bytes forbidden",
         "13 Observation* observations",
+        "15 float group_reward",
     ],
     "AgentAction": ["1 float* old_values", "6 float* continuous", "7 int32* discrete"],
     "Record": ["1 AgentInfo info", "2 AgentAction action"],
+    "Capabilities": [
+        "1 bool basics",
+        "2 bool concatenated_images",
+        "3 bool channel_mappings",
+        "4 bool hybrid_actions",
+        "6 bool variable_lengths",
+        "7 bool groups",
+    ],
+    "Greeting": [
+        "2 string protocol",
+        "5 BrainParameters* brains",
+        "7 string package",
+        "8 Capabilities capabilities",
+    ],
+    "Welcome": [
+        "1 int32 seed",
+        "2 string protocol",
+        "3 string package",
+        "4 Capabilities capabilities",
+        "5 int32 areas",
+    ],
+    "AgentInfos": ["1 AgentInfo* each"],
+    "AgentActions": ["1 AgentAction* each"],
+    "BrainInfos": ["1 string name", "2 AgentInfos agents"],
+    "BrainActions": ["1 string name", "2 AgentActions agents"],
+    "News": ["2 BrainInfos* brains", "3 bytes side_channels"],
+    "Orders": ["1 BrainActions* brains", "4 int32 command", "5 bytes side_channels"],
+    "Output": ["1 News news", "2 Greeting greeting"],
+    "Input": ["1 Orders orders", "2 Welcome welcome"],
+    "Header": ["1 int32 status"],
+    "Message": ["1 Header header", "2 Output output", "3 Input input"],
 }
 
 
@@ -63,3 +96,23 @@ _CLASSES = _build_classes()
 DemonstrationMeta = _CLASSES["unity.DemonstrationMeta"]
 BrainParameters = _CLASSES["unity.BrainParameters"]
 Record = _CLASSES["unity.Record"]
+Message = _CLASSES["unity.Message"]
+
+SERVICE, METHOD = "communicator_objects.UnityToExternalProto", "Exchange"
+OK, GOODBYE = 200, 400  # a header's status
+STEP, RESET = 0, 1  # a command
+
+
+def read_action_sizes(brain: Any) -> tuple[int, tuple[int, ...]]:
+    """The number of continuous actions, and the size of each discrete branch."""
+    dimensions, branches = brain.action_spec.continuous, tuple(brain.action_spec.branches)
+    if dimensions or branches:
+        return dimensions, branches
+    sizes = tuple(brain.old_sizes)
+    return (sum(sizes), ()) if brain.old_is_continuous else (0, sizes)
+
+
+def add_action(brain: Any, continuous: list[float], discrete: list[int]) -> None:
+    """Packages from before hybrid actions read `old_values`."""
+    old_values = [*continuous, *discrete]
+    brain.agents.each.add(continuous=continuous, discrete=discrete, old_values=old_values)

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,15 @@ _VARIABLE_LENGTH = 4  # a dimension property
 _GOAL = 1  # an observation type
 
 
+def name_sensors(count: int) -> list[str]:
+    """The keys of a scene's observation, which sort in Unity's order."""
+    return [f"obs_{number:0{max(len(str(count - 1)), 2)}}" for number in range(count)]
+
+
 class UnitySensor:
     """One sensor, as its first message describes it. PNG pixels stay bytes unless averaged."""
 
-    def __init__(self, message: Any) -> None:
+    def __init__(self, message: Any, from_package_3: bool = False) -> None:
         self.name, self._declared = message.name, tuple(message.shape)
         self._compression, self._mapping = message.compression, list(message.channel_mapping)
         self._label = f"The sensor {self.name[:80]}" if self.name else "A sensor"
@@ -35,7 +41,7 @@ class UnitySensor:
         self.is_png = self._compression == _PNG and len(declared) == 3
         if self._compression and not self.is_png:
             raise JaxrlError(f"{self._label} is compressed, but is no PNG image.")
-        self._channels_first = self._has_channels_first(message)
+        self._channels_first = self._has_channels_first(message, from_package_3)
         self.shape = (*declared[1:], declared[0]) if self._channels_first else declared
         self._sources = self._find_sources() if self.is_png else []
         is_plain = self.is_png and all(len(each) == 1 for each in self._sources)
@@ -50,37 +56,42 @@ class UnitySensor:
     def read(self, message: Any) -> np.ndarray:
         if tuple(message.shape) != self._declared or message.compression != self._compression:
             raise JaxrlError(f"{self._label} changes its shape or its compression.")
+        return self.read_many([message])[0]
+
+    def read_many(self, messages: Sequence[Any]) -> np.ndarray:
+        """`[messages, *shape]`. It checks the size of each, but not the shape that it declares."""
         if self.is_png:
-            return self._read_pixels(message)
-        if len(message.floats.data) != math.prod(self.shape):
+            return np.stack([self._read_pixels(each) for each in messages])
+        rows = [each.floats.data for each in messages]
+        for size in set(map(len, rows)) - {4 * math.prod(self.shape)}:
             raise JaxrlError(
-                f"{self._label} has {len(message.floats.data)} values, "
-                f"but the shape {list(self._declared)}."
+                f"{self._label} has {size // 4} values, but the shape {list(self._declared)}."
             )
-        values = np.array(message.floats.data, np.float32).reshape(self._declared)
-        return np.moveaxis(values, 0, -1) if self._channels_first else values
+        values = np.frombuffer(b"".join(rows), "<f4").reshape(len(rows), *self._declared)
+        return np.moveaxis(values, 1, -1) if self._channels_first else values
 
     def _check_kind(self, message: Any) -> None:
         """ML-Agents gives these two a network of their own, which jaxrl does not have."""
         if _VARIABLE_LENGTH in message.dimension_properties:
             raise JaxrlError(
                 f"{self._label} is a variable-length observation, which jaxrl does not have.\n"
-                "Write its entries to a VectorSensor, padded with zeros, and record again."
+                "Write its entries to a VectorSensor, padded with zeros."
             )
         if message.observation_type == _GOAL:
             raise JaxrlError(
                 f"{self._label} is a goal observation, which jaxrl does not have.\n"
-                "Set the sensor's Observation Type to Default, and record again."
+                "Set the sensor's Observation Type to Default."
             )
 
-    def _has_channels_first(self, message: Any) -> bool:
-        """Files that name no dimension properties are older than the move to channels first."""
+    def _has_channels_first(self, message: Any, from_package_3: bool) -> bool:
+        """Version 3 moved the channels first. A file has no version, only dimension properties."""
         if self.is_png:
             width, height = self._open(self._split(message)[0]).size
             fits = [self._declared[1:] == (height, width), self._declared[:2] == (height, width)]
             if fits[0] != fits[1]:
                 return fits[0]
-        return len(self._declared) == 3 and list(message.dimension_properties) == _CHANNELS_FIRST
+        says_so = from_package_3 or list(message.dimension_properties) == _CHANNELS_FIRST
+        return len(self._declared) == 3 and says_so
 
     def _find_sources(self) -> list[list[int]]:
         """For each channel, the decoded ones that it is the mean of."""

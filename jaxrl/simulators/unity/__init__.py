@@ -1,0 +1,1 @@
+"""Unity scenes, through the protocol of ML-Agents. Only `link` needs grpcio."""

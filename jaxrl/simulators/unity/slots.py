@@ -1,0 +1,143 @@
+"""Unity's agents, which come and go, in a fixed number of slots."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrl.config.errors import JaxrlError
+from jaxrl.simulators.base import Report, Tree
+from jaxrl.simulators.unity import messages
+from jaxrl.simulators.unity.layout import MASK, Side, observation_space
+from jaxrl.simulators.unity.player import Brain
+from jaxrl.simulators.unity.sensors import name_sensors
+from jaxrl.simulators.unity.survey import too_many_agents
+
+
+class Slots:
+    """Those of one side, clone by clone. An agent holds a slot for an episode."""
+
+    def __init__(self, side: Side, clones: int) -> None:
+        self._side, self._count = side, clones * len(side.agents)
+        self._spaces = dict(observation_space(side.record))
+        self._keys = name_sensors(len(side.record.sensors))
+        self._held: dict[int, int] = {}
+        # By the id of the last holder, who gets the same slot again unless a newcomer needed it.
+        self._free: OrderedDict[Any, int] = OrderedDict((str(n), n) for n in range(self._count))
+        self.asking: list[int] = []  # a slot for each action that Unity waits for
+        self.has_news = False
+
+    def end_episodes(self) -> None:
+        self._free.update(self._held)
+        self._held.clear()
+
+    def read(self, brain: Brain | None, infos: Sequence[Any]) -> dict[str, Report]:
+        """An exchange's infos, in which an agent may appear several times, by name of agent."""
+        reward = np.zeros(self._count, np.float32)
+        terminated, truncated = np.zeros((2, self._count), bool)
+        arrived: dict[int, int] = {}  # from a slot to the row of its info
+        deciding: dict[int, int] = {}
+        values, rewards, self.asking = {}, {}, []
+        if brain:
+            values = self._decode(brain, infos)
+            closed = set()  # slots whose last action can earn nothing more
+            for row, info in enumerate(infos):
+                agent, done = info.id, info.done
+                slot = self._held.get(agent)
+                if slot is None and done:
+                    continue  # it has not decided since its last ending
+                if slot is None:
+                    closed.add(slot := self._take(agent, brain))
+                if slot not in closed:
+                    arrived[slot] = row
+                    rewards[slot] = rewards.get(slot, 0.0) + info.reward + info.group_reward
+                    if done:
+                        (truncated if info.max_step_reached else terminated)[slot] = True
+                if done:
+                    self._free[agent] = self._held.pop(agent)
+                    deciding.pop(slot, None)
+                else:
+                    self.asking.append(slot)
+                    deciding[slot] = row
+            reward[list(rewards)] = list(rewards.values())
+            _check_finite(reward, "a reward", brain)
+        self.has_news = bool(arrived or deciding)
+        has_arrived, next_observation = self._place(values, arrived)
+        outcome = has_arrived, reward, terminated, truncated, next_observation
+        return self._by_agent(Report(*outcome, *self._place(values, deciding)))
+
+    def write(self, actions: dict[str, Tree], message: Any) -> None:
+        """Add an action for each request, in their order."""
+
+        def gather(key: str) -> list[list]:
+            if key not in actions[self._side.agents[0]]:
+                return [[]] * len(self.asking)
+            rows = np.stack([actions[agent][key] for agent in self._side.agents], axis=1)
+            return rows.reshape(self._count, -1)[self.asking].tolist()
+
+        for continuous, discrete in zip(gather("continuous"), gather("discrete"), strict=True):
+            messages.add_action(message, continuous, discrete)
+
+    def _take(self, agent: int, brain: Brain) -> int:
+        if not self._free:
+            raise too_many_agents(brain, self._count)
+        slot = self._free.pop(agent) if agent in self._free else self._free.popitem(last=False)[1]
+        self._held[agent] = slot
+        return slot
+
+    def _decode(self, brain: Brain, infos: Sequence[Any]) -> dict[str, np.ndarray]:
+        """The observation `[infos, ...]`."""
+        values, observations = {}, [info.observations for info in infos]
+        try:
+            if set(map(len, observations)) != {len(brain.sensors)}:
+                raise JaxrlError("They differ in their number of sensors.")
+            for number, (key, sensor) in enumerate(zip(self._keys, brain.sensors, strict=True)):
+                values[key] = part = sensor.read_many([each[number] for each in observations])
+                if sensor.is_png and part.dtype != np.uint8:  # grey, as the mean of its colours
+                    values[key] = np.round(part * 255)
+        except JaxrlError as error:
+            raise JaxrlError(f"The agents of {brain.behavior} must be alike. {error}") from error
+        for key, sensor in zip(self._keys, brain.sensors, strict=True):
+            if not sensor.is_png:
+                _check_finite(values[key], f"a value of the sensor {sensor.name or key}", brain)
+        if choices := sum(brain.record.branches):
+            masks = (info.forbidden for info in infos)  # empty, until an agent first masks
+            joined = b"".join(each if len(each) == choices else bytes(choices) for each in masks)
+            values[MASK] = np.frombuffer(joined, np.uint8).reshape(-1, choices) == 0
+        return values
+
+    def _place(self, values: dict[str, np.ndarray], rows: dict[int, int]) -> tuple[Any, Tree]:
+        """Which slots have a row, and an observation with those rows in them."""
+        flags = np.zeros(self._count, bool)
+        observation = {
+            key: (np.ones if key == MASK else np.zeros)((self._count, *space.shape), space.dtype)
+            for key, space in self._spaces.items()
+        }
+        if rows:
+            slots, chosen = np.array([list(rows), list(rows.values())])
+            flags[slots] = True
+            for key, part in observation.items():
+                part[slots] = values[key][chosen]
+        return flags, observation
+
+    def _by_agent(self, report: Report) -> dict[str, Report]:
+        agents = self._side.agents
+
+        def pick(field: Tree, seat: int) -> Tree:
+            if isinstance(field, dict):
+                return {key: part[seat :: len(agents)] for key, part in field.items()}
+            return field[seat :: len(agents)]
+
+        return {
+            agent: Report(*[pick(field, seat) for field in report])
+            for seat, agent in enumerate(agents)
+        }
+
+
+def _check_finite(values: np.ndarray, what: str, brain: Brain) -> None:
+    if not np.isfinite(values).all():
+        raise JaxrlError(
+            f"In the behaviour {brain.behavior}, {what} is NaN or infinite. Look in the scene "
+            "for a division by zero, or a body that the physics has thrown away."
+        )
