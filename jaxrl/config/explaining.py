@@ -25,10 +25,7 @@ def explain(problem: Any, model: type[BaseModel], is_argument: bool = False) -> 
         while is_argument and isinstance(given, dict) and given:
             name, given = next(iter(given.items()))
             key += f".{name}"
-        known = [*FILE_KEYS * is_argument, *map(".".join, _keys(model, path))]
-        # A key that is only in the wrong section is the likeliest.
-        namesakes = [each for each in known if each.rpartition(".")[2] == key.rpartition(".")[2]]
-        return f"Unknown key {key}. {suggest(key, namesakes or known)}"
+        return _offer(key, [*FILE_KEYS * is_argument, *map(".".join, _keys(model, path))])
     message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     message = _PLAINER.get(problem["type"], message)
     if given is None:
@@ -38,7 +35,20 @@ def explain(problem: Any, model: type[BaseModel], is_argument: bool = False) -> 
     if problem["type"] == "literal_error":
         choices = problem["ctx"]["expected"].split("'")[1::2]
         return f"{key}: {message}. {suggest(str(given), choices)}"
-    return f"{key}: {message}." if key else f"{message}."
+    return (f"{key}: " if key else "") + message + "." * (message[-1] != "?")
+
+
+def find_unknown(model: type[BaseModel], path: list[str], prefix: str) -> str | None:
+    """The complaint about a key that was typed after a `prefix`, unless the `model` has it."""
+    known = [prefix + ".".join(each) for each in _keys(model, tuple(path))]
+    key = prefix + ".".join(path[:-1] if path[-1].isdecimal() else path)
+    return None if key in known or path[:2] == ["env", "kwargs"] else _offer(key, known)
+
+
+def _offer(key: str, known: list[str]) -> str:
+    # A key that is only in the wrong section is the likeliest.
+    namesakes = [each for each in known if each.rpartition(".")[2] == key.rpartition(".")[2]]
+    return f"Unknown key {key}. {suggest(key, namesakes or known)}"
 
 
 def _keys(

@@ -159,9 +159,9 @@ class CloningConfig(Section):
     samples_per_update: Size | None = None
 
 
-def _read_switch(section: Any) -> Any:
+def read_switch(section: Any) -> Any:
     return {True: {}, False: None}[section] if isinstance(section, bool) else section
 
 
-SelfPlay = Annotated[SelfPlayConfig | None, BeforeValidator(_read_switch)]
-Cloning = Annotated[CloningConfig | None, BeforeValidator(_read_switch)]
+SelfPlay = Annotated[SelfPlayConfig | None, BeforeValidator(read_switch)]
+Cloning = Annotated[CloningConfig | None, BeforeValidator(read_switch)]

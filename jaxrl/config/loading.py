@@ -13,8 +13,9 @@ from jaxrl.config import mlagents
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.explaining import MOST_PROBLEMS, explain
 from jaxrl.config.fmu import find_fmu_beside
-from jaxrl.config.overrides import FILE_KEYS, assign, read_value, split_override
+from jaxrl.config.overrides import FILE_KEYS, assign, flatten_settings, read_value, split_override
 from jaxrl.config.settings import Config
+from jaxrl.config.sweep import by_key, path_of
 from jaxrl.config.yaml_text import Document, format_yaml, read_document
 
 log = logging.getLogger("jaxrl")
@@ -59,15 +60,6 @@ def split_argument(argument: str) -> tuple[str, str]:
     return key, text
 
 
-def flatten_settings(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by their dotted keys."""
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten_settings(value, f"{prefix}{name}.") if nested else {prefix + name: value}
-    return flat
-
-
 def _load(arguments: Sequence[str]) -> _Loaded:
     pairs = [split_argument(argument) for argument in arguments]
     files = {key: text for key, text in pairs if key in FILE_KEYS}
@@ -80,12 +72,31 @@ def _load(arguments: Sequence[str]) -> _Loaded:
     if "mlagents" in files:
         _validate(settings, experiment, {})  # so that the conversion can rely on its shape
         settings, remarks = mlagents.convert(files["mlagents"], settings, given)
-    overrides = [each for pair in values for each in split_override(settings, *pair)]
+    swept = _override_sweep(settings, given)
+    plain = (pair for pair in values if pair[0].partition(".")[0] != "sweep")
+    overrides = [each for pair in plain for each in split_override(settings, *pair)]
     if is_converted or "mlagents" in files:
+        mlagents.make_way_for([(path_of(key), None) for key in swept], settings)
         overrides = mlagents.make_way_for(overrides, settings)
     for override in overrides:
         assign(settings, *override)
     return _Loaded(_validate(settings, experiment, given), settings, remarks)
+
+
+def _override_sweep(settings: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    """An argument replaces a file's spread, with another or a plain value. Returns its keys."""
+    own = {key.removeprefix("sweep."): given[key] for key in given if key.startswith("sweep.")}
+    if given.get("sweep") or not isinstance(settings.get("sweep") or {}, dict):
+        raise JaxrlError("A sweep names a key and its values, as in sweep.actor.lr=[1e-4,1e-3].")
+    written = {} if "sweep" in given else by_key(settings.get("sweep") or {})
+    typed = by_key(own)
+    for key in (key for key in typed if key in given and typed[key] is not None):
+        raise JaxrlError(f"{key} and sweep.{key} are both given. Leave one out.")
+    if own or "sweep" in settings:
+        fixed = {key for key in written if any(f"{each}.".startswith(f"{key}.") for each in given)}
+        fixed |= {key for key in written if any(key.startswith(f"{each}.") for each in given)}
+        settings["sweep"] = {key: written[key] for key in written if key not in fixed} | typed
+    return [key for key in typed if typed[key] is not None]
 
 
 def _read_experiment(name: str) -> Document:

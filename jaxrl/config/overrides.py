@@ -43,6 +43,15 @@ def _leaves(path: list[str], value: Any) -> Iterator[Override]:
         yield path, value
 
 
+def flatten_settings(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        nested = isinstance(value, dict) and value
+        flat |= flatten_settings(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
 def look_up(settings: Any, path: list[str]) -> Any:
     """What nested mappings hold at `path`, or None."""
     for part in path:

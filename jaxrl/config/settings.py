@@ -29,7 +29,9 @@ from jaxrl.config.learning import (
     RewardsConfig,
     SelfPlay,
 )
+from jaxrl.config.members import check_population
 from jaxrl.config.parameters import Parameter
+from jaxrl.config.sweep import MAX_MEMBERS, PBT, Spread, read_sweep
 from jaxrl.config.unity import UnityConfig
 
 # Updates and the samples of one buffer are counted in 32 bits on the device.
@@ -151,7 +153,9 @@ class GroupConfig(Section):
 
 class Config(Section):
     seed: Annotated[Whole, Field(ge=0, le=MAX_COUNT)] = 0
-    seeds: Annotated[Whole, Field(ge=1, le=2**16)] = 1
+    seeds: Annotated[Whole, Field(ge=1, le=MAX_MEMBERS)] = 1
+    sweep: dict[str, Spread] = Field(default_factory=dict)
+    pbt: PBT = None
     total_steps: Steps = 500_000
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"], AnyCase] = "auto"
     precision: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
@@ -171,6 +175,11 @@ class Config(Section):
     checkpoint: CheckpointConfig = CheckpointConfig()
     eval: EvalConfig = EvalConfig()
     stop: StopConfig = StopConfig()
+
+    @property
+    def population(self) -> int:
+        """The number of members: `seeds` for each point of the sweep's grid."""
+        return self.seeds * math.prod(len(each.grid) for each in self.sweep.values() if each.grid)
 
     @property
     def rollout_steps(self) -> int:
@@ -239,7 +248,12 @@ class Config(Section):
         """YAML reads a section whose every line is commented out as null."""
         fields = cls.model_fields.items()
         sections = [name for name, field in fields if isinstance(field.default, Section)]
-        return without_null(settings, [*sections, "agents"])
+        return without_null(settings, [*sections, "agents", "sweep"])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_sweep(cls, settings: Any) -> Any:
+        return read_sweep(settings, cls)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -256,4 +270,5 @@ class Config(Section):
             raise ValueError("stop.eval_return needs eval.every, the steps between evaluations")
         if self.eval.every is not None and not self.eval.episodes:
             raise ValueError("eval.every needs eval.episodes above 0")
+        check_population(self)
         return self

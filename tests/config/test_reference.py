@@ -33,8 +33,9 @@ def documented_defaults():
 
 def test_every_key_is_listed_with_its_default():
     streams = (f"rewards.{name}" for name in ("curiosity", "rnd", "gail", "NAME"))
-    config = load_config(*(f"{section}={{}}" for section in (*streams, "cloning", "self_play")))
-    assert documented_defaults() == flatten_settings(config.as_plain())
+    switched = (*streams, "cloning", "self_play", "pbt")
+    config = load_config("seeds=2", *(f"{section}={{}}" for section in switched))
+    assert documented_defaults() == flatten_settings(config.as_plain() | {"seeds": 1})
 
 
 def test_every_field_of_a_curriculum_is_explained():
