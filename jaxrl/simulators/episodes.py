@@ -1,4 +1,4 @@
-"""What Gymnasium's and PettingZoo's environments share: starting, seeds, parameters and statistics."""
+"""What Gymnasium and PettingZoo share: starting, seeds, parameters and statistics."""
 
 import contextlib
 import numbers

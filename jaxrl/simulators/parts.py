@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import ctypes
 import math
 import queue
 import threading
@@ -90,7 +91,7 @@ class _InProcess(Part):
 
 
 class Local(_InProcess):
-    """Steps in the thread that fetches, which costs nothing but cannot be interrupted."""
+    """Steps in the thread that fetches, which costs nothing but loses that thread to a hang."""
 
     def __init__(self, source: Source, clones: range) -> None:
         super().__init__(source, clones)
@@ -105,6 +106,7 @@ class Local(_InProcess):
         if self.abandoned:
             return timed_out(self.seconds)
         with self._stepping:
+            self._thread = threading.get_ident()
             self._deadline = time.monotonic() + self.seconds
             try:
                 return self._host.answer(self._order)
@@ -115,11 +117,14 @@ class Local(_InProcess):
                         raise Abandoned
 
     def abandon_if_stuck(self) -> bool:
+        if self.abandoned:
+            return False
         with self._verdict:
-            stuck = time.monotonic() > self._deadline
-            if stuck:
-                self.abandoned, self._deadline = True, math.inf
-            return stuck
+            self.abandoned = time.monotonic() > self._deadline
+            if self.abandoned:  # An endless loop in Python would go on competing for the GIL.
+                interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
+                interrupt(ctypes.c_ulong(self._thread), ctypes.py_object(Abandoned))
+            return self.abandoned
 
     def dismiss(self) -> None:
         if not self.abandoned:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from typing import Any
+from typing import Any, BinaryIO
 
 import cloudpickle
 import psutil
@@ -29,7 +29,7 @@ from {__name__} import serve
 serve()"""
 # The workers are the parallelism, and the learner has the accelerator.
 _DEFAULTS = {"OMP_NUM_THREADS": "1", "JAX_PLATFORMS": "cpu", "PYTHONUNBUFFERED": "1"}
-_PIPE_BYTES = 2**20  # A step's images fit, so a worker need not wait for its turn to be read.
+_USUAL_PIPE, _WIDEST_PIPE = 2**16, 2**20  # bytes
 _PATROL_SECONDS = 0.05
 
 
@@ -66,7 +66,6 @@ class Worker(Part):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=_DEFAULTS | dict(os.environ),
-            pipesize=_PIPE_BYTES,
         )
         self._greeting = pickle.dumps((source, clones))
         self._offspring: list[psutil.Process] = []
@@ -138,10 +137,14 @@ def pack(source: Source) -> bytes:
     try:
         return cloudpickle.dumps(source)
     except Exception as error:
-        raise JaxrlError(
-            f"The simulator cannot be sent to a worker process. {describe_error(error)}\n"
-            "Define it in a module that can be imported, or set env.workers=0."
-        ) from error
+        raise JaxrlError(_cannot_travel(error)) from error
+
+
+def _cannot_travel(error: Exception) -> str:
+    return (
+        f"The simulator cannot be sent to a worker process. {describe_error(error)}\n"
+        "Define it in a module that can be imported, or set env.workers=0."
+    )
 
 
 def serve() -> None:
@@ -153,8 +156,30 @@ def serve() -> None:
     os.dup2(2, 1)
     with contextlib.suppress(EOFError, BrokenPipeError):  # The run has gone.
         source, clones = pickle.load(orders)
-        host = Host(pickle.loads(source), clones)
-        while (order := pickle.load(orders)) is not None:
-            answers.write(pickle.dumps(host.answer(order), pickle.HIGHEST_PROTOCOL))
+        try:
+            host = Host(pickle.loads(source), clones)
+        except Exception as error:
+            pickle.dump(Failure(_cannot_travel(error), curable=False), answers)
             answers.flush()
-        host.close()
+        else:
+            _obey(host, orders, answers)
+
+
+def _obey(host: Host, orders: BinaryIO, answers: BinaryIO) -> None:
+    room = _USUAL_PIPE
+    while (order := pickle.load(orders)) is not None:
+        answer = pickle.dumps(host.answer(order), pickle.HIGHEST_PROTOCOL)
+        if len(answer) > room:  # If images fit, the worker need not wait for its turn to be read.
+            room = 2 * len(answer)
+            _widen(answers, min(room, _WIDEST_PIPE))
+        answers.write(answer)
+        answers.flush()
+    host.close()
+
+
+def _widen(pipe: BinaryIO, size: int) -> None:
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # A user's pipes share a quota.
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, size)

@@ -200,7 +200,7 @@ def _find(env_id: str) -> Callable[..., Any]:
 def _spell_out(name: str) -> str:
     """The module for a name such as `simple_spread_v3` or `sisl.pursuit_v4`, in any letter case."""
     top = name.partition(".")[0]
-    if Path(f"{top}.py").exists() or Path(top).is_dir():
+    if top and (Path(f"{top}.py").exists() or Path(top).is_dir()):
         return name
     known = [f"{family}.{module}" for family in _FAMILIES for module in _list_modules(family)]
     fitting = [module for module in known if f".{module}".endswith(f".{name.lower()}")]
