@@ -1,5 +1,9 @@
 """An FMU as a file: a zip archive that holds a description, and a binary for each platform."""
 
+import os
+import shutil
+import tempfile
+import weakref
 import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -43,6 +47,31 @@ class Archive(NamedTuple):
                 f"Export it from MATLAB on {fmpy.system.title()} ({fmpy.architecture}), or export "
                 "it with its source code and build that here: fmpy compile FILE.fmu"
             )
+
+
+class Snapshot:
+    """A copy of an FMU, so that exporting it again changes nothing for a run under way.
+
+    Workers unpack beside it. The process that made it removes it all, even if they are killed.
+    """
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self._folder = tempfile.mkdtemp(prefix="jaxrl-fmu-")
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._copy = shutil.copyfile(archive.path, os.path.join(self._folder, "model.fmu"))
+
+    def unpack(self) -> str:
+        """Returns a new folder with what this platform needs."""
+        needed = (f"binaries/{self.archive.platform}/", "resources/")
+        try:
+            folder = tempfile.mkdtemp(dir=self._folder)
+            fmpy.extract(self._copy, folder, lambda name: name.startswith(needed))
+        except Exception as error:  # each kind of damage has its own
+            raise JaxrlError(
+                f"{self.archive.path} cannot be unpacked in {self._folder}: {first_line(error)}"
+            ) from error
+        return folder
 
 
 def read_archive(path: str) -> tuple[Archive, Any]:

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import ctypes
 import shutil
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,8 +13,8 @@ from fmpy import fmi2, fmi3
 from fmpy.fmi1 import FMICallException
 from fmpy.logging import addLoggerProxy
 
-from jaxrl.config.errors import JaxrlError, first_line
-from jaxrl.simulators.fmu.archive import Archive
+from jaxrl.config.errors import JaxrlError
+from jaxrl.simulators.fmu.archive import Snapshot
 from jaxrl.simulators.fmu.signals import Signal
 
 # Printed, a model's messages would repeat for every clone and episode. They explain a failure.
@@ -52,7 +51,7 @@ class Port:
     """Signals that are read or written together, in one call for each type."""
 
     def __init__(self, signals: list[Signal], version: int) -> None:
-        kinds = collections.defaultdict(dict)
+        kinds: dict[str, dict[int, Signal]] = collections.defaultdict(dict)
         for column, signal in enumerate(signals):
             kinds[signal.kind][column] = signal
         self._batches = [_Batch(kind, columns, version) for kind, columns in kinds.items()]
@@ -155,17 +154,9 @@ class FMU3(_Lenient, fmi3.FMU3Slave):
 class Instance:
     """It has its own copy of the FMU's files, and so of the binary's global variables."""
 
-    def __init__(self, archive: Archive, copy: str, scratch: str) -> None:
-        self._archive = archive
-        self._folder = tempfile.mkdtemp(dir=scratch)
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._folder = snapshot, snapshot.unpack()
         self.fmu: Any = None
-        needed = (f"binaries/{archive.platform}/", "resources/")
-        try:
-            fmpy.extract(copy, self._folder, lambda name: name.startswith(needed))
-        except Exception as error:  # each kind of damage has its own
-            raise JaxrlError(
-                f"{archive.path} cannot be unpacked in {scratch}: {first_line(error)}"
-            ) from error
 
     def renew(self, in_place: bool) -> None:
         """Unless `in_place`, load the binary anew, which leaves nothing of the last episode."""
@@ -175,7 +166,14 @@ class Instance:
             self.fmu.reset()
             return
         self._unload()
-        archive = self._archive
+        self.fmu = self._load()
+
+    def close(self) -> None:
+        self._unload()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _load(self) -> FMU2 | FMU3:
+        archive = self._snapshot.archive
         try:
             with contextlib.chdir("."):  # FMPy stays in the binary's folder if it cannot load it
                 fmu = (FMU2 if archive.version == 2 else FMU3)(
@@ -190,11 +188,7 @@ class Instance:
             fmu.create()
         except Exception as error:
             raise ModelFailure(" ".join([f"{error}.", *_complaints])) from error
-        self.fmu = fmu
-
-    def close(self) -> None:
-        self._unload()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        return fmu
 
     def _terminate(self) -> None:
         with contextlib.suppress(FMICallException):  # as after a failure

@@ -1,17 +1,13 @@
 """`env.id=fmu`."""
 
 import itertools
-import os
-import shutil
-import tempfile
-import weakref
 
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config, EnvConfig
 from jaxrl.simulators.base import Division, Simulator, Source, Spaces
-from jaxrl.simulators.fmu.archive import read_archive
+from jaxrl.simulators.fmu.archive import Snapshot, read_archive
 from jaxrl.simulators.fmu.instance import Instance
 from jaxrl.simulators.fmu.simulator import Clone, FmuSimulator
 from jaxrl.simulators.fmu.wiring import wire
@@ -26,11 +22,7 @@ class FmuSource(Source):
         self._config, self._workers = config.fmu, config.workers
         self._archive, model = read_archive(config.fmu.path)
         self._wiring = wire(config.fmu, config.params, model)
-        # Workers unpack under this folder, so that a killed one leaves nothing behind.
-        self._scratch = tempfile.mkdtemp(prefix="jaxrl-fmu-")
-        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        # Exporting the model again must not change it for a restarted clone or an evaluation.
-        self._copy = shutil.copyfile(config.fmu.path, os.path.join(self._scratch, "model.fmu"))
+        self._snapshot = Snapshot(self._archive)
 
     def describe(self) -> Spaces:
         from gymnasium.spaces import Box  # which workers can do without
@@ -71,5 +63,5 @@ class FmuSource(Source):
         return FmuSimulator({number: self._make_clone() for number in clones}, self._wiring)
 
     def _make_clone(self) -> Clone:
-        instance = Instance(self._archive, self._copy, self._scratch)
+        instance = Instance(self._snapshot)
         return Clone(instance, self._wiring, self._archive.version, self._config.fast_reset)
