@@ -23,7 +23,8 @@ class Peer(NamedTuple):
 PEERS = {
     "rejax": Peer("Rejax", "3.12", ["rejax==0.1.3", "gymnax==0.0.9"], uses_jax=True),
     "ajax": Peer("Ajax", "3.12", ["ajax-rl==0.4.0"], uses_jax=True),
-    "sb3": Peer("SB3", "3.11", ["stable-baselines3>=2.7,<3"]),
+    "sb3": Peer("SB3", "3.11", ["stable-baselines3>=2.7,<3", "gymnasium[box2d]"]),
+    "sbx": Peer("SBX", "3.12", ["sbx-rl==0.28.0", "gymnasium[box2d]"], uses_jax=True),
     "mlagents": Peer("ML-Agents", "3.10", ["mlagents==1.1.0", "torch==2.2.2", "setuptools<80"]),
 }
 

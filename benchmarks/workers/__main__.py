@@ -12,7 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
 
-PACKAGES = "jaxrl rejax ajax-rl stable-baselines3 mlagents jax flax optax gymnax gymnasium torch"
+PACKAGES = """jaxrl rejax ajax-rl stable-baselines3 sbx-rl mlagents
+    jax flax optax gymnax gymnasium torch"""
 
 
 def main(target: str, file: Path) -> None:
