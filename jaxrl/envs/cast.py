@@ -36,12 +36,19 @@ class Kind(NamedTuple):
 class Cast:
     """Turns dicts by agent into arrays, so that a program does not grow with their number."""
 
-    def __init__(self, env: Environment, params: Any, example: Tree) -> None:
-        self.agents = agents_of(env)
-        self.teams = _read_teams(getattr(env, "teams", None), self.agents)
+    def __init__(
+        self,
+        agents: tuple[str, ...],
+        teams: Any,
+        seen: Mapping[str, Any],
+        chosen: Mapping[str, Any],
+        example: Tree,
+        in_step: bool = True,
+    ) -> None:
+        """`seen` and `chosen` are spaces. Agents that are not `in_step` have their own episodes."""
+        self.agents, self.teams, self.in_step = agents, _read_teams(teams, agents), in_step
         number = {name: index for index, team in enumerate(self.teams) for name in team}
         self.team_of = np.array([number[name] for name in self.agents])
-        seen, chosen = env.observation_space(params).spaces, env.action_space(params).spaces
         self.kinds: list[Kind] = []
         signatures = []
         for name in self.agents:

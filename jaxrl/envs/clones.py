@@ -61,10 +61,13 @@ class Clones:
         varies = any(parameter.constant is None for parameter in config.params.values())
         self.restarts_itself = self.has_own_step and not varies and not agents_of(env)
         example, _ = jax.eval_shape(lambda: env.reset(jax.random.key(0), self.params))
-        self.actions = ActionSpec(env.action_space(self.params))
-        self.cast = Cast(env, self.params, example) if agents_of(env) else None
+        seen, chosen = env.observation_space(self.params), env.action_space(self.params)
+        self.actions, self.cast = ActionSpec(chosen), None
+        if agents := agents_of(env):
+            teams = getattr(env, "teams", None)
+            self.cast = Cast(agents, teams, seen.spaces, chosen.spaces, example)
         self.observations: Any = self.cast or ObservationSpec(
-            env.observation_space(self.params), example, quirks.has_binary_grids(env)
+            seen, example, quirks.has_binary_grids(env)
         )
         self.streams = list(jax.eval_shape(self._try_step).rewards)
 

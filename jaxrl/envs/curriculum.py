@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.parameters import Parameter
-from jaxrl.envs.episodes import Window
+from jaxrl.envs.episodes import Endings, Window
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
 
@@ -92,6 +92,15 @@ def _sample(lesson: Lessons, pick: Array, position: Array, noise: Array) -> Arra
     chosen = jnp.sum(pick[:, None] * cumulative[-1] > cumulative, axis=1)
     low, high = lesson.intervals[chosen].T
     return low + position * (high - low) + lesson.deviation * jax.scipy.special.ndtri(noise)
+
+
+def enter_lesson(window: Window, endings: Endings, name: str, standing: Standing) -> Window:
+    """Enter the episodes that began in the present lesson of the parameter `name`."""
+    if endings.lessons is None:
+        return window.add(endings.total, endings.counted)
+    # A simulator hears of a new lesson later, so more than one episode may be of the old one.
+    window = window._replace(entered=jnp.maximum(window.entered, 0))
+    return window.add(endings.total, endings.counted & (endings.lessons[name] == standing.lesson))
 
 
 def judge_lesson(

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.envs.accumulate import accumulate
+from jaxrl.envs.types import Trajectory, Tree
 
 
 class Tally(NamedTuple):
@@ -20,12 +21,30 @@ class Tally(NamedTuple):
         return cls(jnp.zeros(clones), jnp.zeros(clones, jnp.int32))
 
 
-def tally_episodes(tally: Tally, reward: Array, ended: Array) -> tuple[Tally, Tally]:
+class Endings(NamedTuple):
+    """The return and length so far at each step `[T, N]`, which are results where `counted`."""
+
+    total: Array
+    length: Array
+    counted: Array
+    lessons: Tree = None  # as in a `Trajectory`
+
+
+def tally_episodes(
+    tally: Tally, reward: Array, ended: Array, valid: Array | bool = True
+) -> tuple[Tally, Tally]:
     """Add a rollout `[T, N]`. Also returns the tally at each step: a result where `ended`."""
     goes_on = ~jnp.roll(ended, 1, axis=0)
-    steps = Tally(reward, jnp.ones(reward.shape, jnp.int32))
+    steps = Tally(reward, jnp.full(reward.shape, valid, jnp.int32))
     so_far = jax.tree.map(lambda x, start: accumulate(x.at[0].add(start), goes_on), steps, tally)
     return jax.tree.map(lambda x: jnp.where(ended[-1], 0, x[-1]), so_far), so_far
+
+
+def follow_episodes(tally: Tally, trajectory: Trajectory) -> tuple[Tally, Endings]:
+    """Add a rollout to the tally of each column. An episode that was lost does not count."""
+    ended, valid = trajectory.terminated | trajectory.truncated, trajectory.valid
+    tally, so_far = tally_episodes(tally, trajectory.rewards["extrinsic"], ended, valid)
+    return tally, Endings(*so_far, ended & valid, trajectory.lessons)
 
 
 class Window(NamedTuple):

@@ -11,6 +11,7 @@ from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.imports import import_named
 from jaxrl.config.settings import EnvConfig
 from jaxrl.envs.types import Environment
+from jaxrl.simulators.sources import make_source
 
 TASKS = {
     "car": "jaxrl.envs.tasks.car:Car",
@@ -22,7 +23,9 @@ _JAXMARL = "jaxmarl/"
 
 
 def make_env(config: EnvConfig) -> Environment:
-    """Build one of our tasks, a gymnax or JaxMARL environment, or a user's `module:Class`."""
+    """Build one of our tasks, a suite's, a user's `module:Class`, or a source of simulators."""
+    if config.simulator:
+        return make_source(config)
     gymnax = _import_without_plotting("gymnax")
     registered = {name.lower(): name for name in gymnax.registered_envs}
     name = config.id.lower()

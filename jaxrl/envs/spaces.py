@@ -292,6 +292,14 @@ def declared_shapes(space: Any) -> dict[str, tuple[int, ...]]:
     return {name: _shape(part) for name, part in _named_parts(space).items()}
 
 
+def blank_value(space: Any) -> Tree:
+    """Zeros on the host, in a space's shapes and JAX's types."""
+    return jax.tree.map(
+        lambda part: np.zeros(_shape(part), jax.dtypes.canonicalize_dtype(part.dtype)),
+        _as_tree(space),
+    )
+
+
 def leaf_name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 

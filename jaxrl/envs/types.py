@@ -42,6 +42,7 @@ class Trajectory(NamedTuple):
     episode_start: Array
     valid: Array  # false where a column took no decision
     memory: Tree = None  # what each recurrent network held before the step
+    lessons: Tree = None  # from a simulator: each curriculum's lesson when the episode began
 
 
 def episode_over(terminated: Array, truncated: Array, axes: int) -> Array:

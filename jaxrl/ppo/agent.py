@@ -14,15 +14,16 @@ from jaxrl.envs.clones import Clone, Clones
 from jaxrl.envs.curriculum import (
     Lessons,
     Standing,
+    enter_lesson,
     first_standing,
     judge_lesson,
     lesson_quotas,
     sample_parameters,
     tabulate_lessons,
 )
-from jaxrl.envs.episodes import Tally, Window, tally_episodes
+from jaxrl.envs.episodes import Endings, Tally, Window, follow_episodes
 from jaxrl.envs.placement import Placement
-from jaxrl.envs.types import Trajectory, Tree, episode_over
+from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.collect import collect, draw_chance
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.learner import Learner, LearnerState
@@ -90,14 +91,20 @@ class Agent:
         return State(jax.random.key_data(key), hyper, lessons, standing, learner, play)
 
     def step(self, state: State) -> tuple[State, Metrics]:
-        """One update: a rollout of every clone, the epochs on it, and the curriculum."""
+        """One update: a rollout of every clone, and all that is learned from it."""
         key, collect_key, learn_key = jax.random.split(jax.random.wrap_key_data(state.key), 3)
         clones, trajectory, stats = self.collect(collect_key, state)
         state = state._replace(
             key=jax.random.key_data(key), play=state.play._replace(clones=clones)
         )
+        return self.learn(learn_key, state, trajectory, stats)
+
+    def learn(
+        self, key: Array, state: State, trajectory: Trajectory, stats: Tree
+    ) -> tuple[State, Metrics]:
+        """The rest of an update, whoever collected its rollout."""
         state, played = self._count(state, trajectory, stats)
-        state, learned = self._learn(learn_key, state, trajectory)
+        state, learned = self._learn(key, state, trajectory)
         state, taught = self._judge_lessons(state)
         observations = (trajectory.observation, trajectory.next_observation)
         faults = {
@@ -133,7 +140,7 @@ class Agent:
             partial(sample_parameters, state.lessons, current),
             self.config.rollout_steps,
         )
-        decide = partial(self.learner.decide, self._acting(state))
+        decide = partial(self.learner.decide, self.acting(state))
         return collect(self.clones, decide, state.play.clones, chance, self.placement)
 
     @property
@@ -159,18 +166,24 @@ class Agent:
 
         return jax.vmap(start)(keys)
 
-    def _acting(self, state: State) -> LearnerState:
+    def acting(self, state: State) -> LearnerState:
+        """The weights that play the next rollout."""
         return state.learner
 
     def _count(self, state: State, trajectory: Trajectory, stats: Tree) -> tuple[State, dict]:
-        play, ended = state.play, episode_over(trajectory.terminated, trajectory.truncated, axes=2)
-        tally, recent, returns, metrics = count_episodes(
-            play.tally, play.recent, trajectory.rewards["extrinsic"], ended, ended
-        )
-        in_lesson = {name: each.add(returns, ended) for name, each in play.in_lesson.items()}
-        metrics |= {f"task/{name}": Mean.of(values, ended) for name, values in stats.items()}
+        play = state.play
+        tally, endings = self._follow(state, play.tally, trajectory)
+        recent, metrics = count_episodes(play.recent, endings)
+        in_lesson = {
+            name: enter_lesson(window, endings, name, state.standing[name])
+            for name, window in play.in_lesson.items()
+        }
+        metrics |= {f"task/{name}": Mean.of(each, endings.counted) for name, each in stats.items()}
         play = play._replace(tally=tally, recent=recent, in_lesson=in_lesson)
         return state._replace(play=play), metrics
+
+    def _follow(self, state: State, tally: Tally, trajectory: Trajectory) -> tuple[Tally, Endings]:
+        return follow_episodes(tally, trajectory)
 
     def _learn(self, key: Array, state: State, trajectory: Trajectory) -> tuple[State, dict]:
         learner, metrics = self.learner.learn(key, state.learner, trajectory, state.hyper)
@@ -187,22 +200,17 @@ class Agent:
         return state, {f"lesson/{name}": Latest(standing[name].lesson) for name in self.curricula}
 
 
-def count_episodes(
-    tally: Tally, recent: Window, reward: Array, ended: Array, counted: Array
-) -> tuple[Tally, Window, Array, dict[str, Mean]]:
-    """Take in a rollout `[T, N]`, of whose endings some are `counted`. Also returns each step's
-    return so far, and the metrics."""
-    tally, results = tally_episodes(tally, reward, ended)
-    recent = recent.add(results.total, counted)
+def count_episodes(recent: Window, endings: Endings) -> tuple[Window, dict[str, Mean]]:
+    counted = endings.counted
+    recent = recent.add(endings.total, counted)
     total, held = recent.latest(recent.returns.shape[1])
-    metrics = {
-        "episode/return": Mean.of(results.total, counted),
-        "episode/length": Mean.of(results.length.astype(jnp.float32), counted),
+    return recent, {
+        "episode/return": Mean.of(endings.total, counted),
+        "episode/length": Mean.of(endings.length.astype(jnp.float32), counted),
         "episode/average_return": Latest(total, held),
         "episode/window_filled": Latest(held, recent.returns.size),
         "episode/count": Count(counted.sum()),
     }
-    return tally, recent, results.total, metrics
 
 
 def decide_alone(

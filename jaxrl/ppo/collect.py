@@ -1,6 +1,7 @@
 """The half of PPO that acts: a rollout of every clone, as one compiled loop."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 import jax
@@ -24,6 +25,15 @@ class Decision(NamedTuple):
     action: Tree
     policy: Tree  # the `Distribution` that the action was drawn from
     memory: Tree  # for the next step
+
+    @property
+    def log_prob(self) -> Tree:
+        return jax.tree.map(
+            Distribution.log_prob,
+            self.policy,
+            self.action,
+            is_leaf=lambda x: type(x) is Distribution,
+        )
 
 
 class Chance(NamedTuple):
@@ -87,9 +97,7 @@ def collect(
     observation, memory, policy, action, outcome = flatten(played)
     # Whatever can wait is done here for all steps at once, which keeps the loop short.
     ended = episode_over(outcome.terminated, outcome.truncated, axes=2)
-    log_prob = jax.tree.map(
-        jax.vmap(Distribution.log_prob), policy, action, is_leaf=lambda x: type(x) is Distribution
-    )
+    log_prob = jax.vmap(attrgetter("log_prob"))(Decision(None, action, policy, None))
     trajectory = Trajectory(
         observation=observation,
         action=action,

@@ -60,9 +60,11 @@ class Learner:
         loss: Loss = ppo_loss,
         signals: Mapping[str, Signal] | None = None,
         demonstrations: Callable[[Any, str], Demonstrations] | None = None,
+        lags: bool = False,
     ) -> None:
         self.config, self.placement, self.loss = config, placement or Placement(), loss
         self.observations, self.actions = observations, actions
+        self.lags = lags  # whether an earlier policy may have collected the trajectories
         self.demonstrations: Any = demonstrations  # from a section of the settings, and its name
         signals = {**configured_signals(config, actions), **(signals or {})}
         self.streams = choose_streams(config, offered_streams, signals)
@@ -172,6 +174,7 @@ class Learner:
                 state.observation_moments, trajectory.next_observation
             ),
         )
+        seen, lag = self._catch_up(state, seen) if self.lags else (seen, None)
         transitions = Transition(seen.observation, seen.action, seen.next_observation)
         reward = self._rewards(state, transitions, seen.rewards, hyper)
         batch, return_moments, metrics = make_batch(
@@ -183,6 +186,7 @@ class Learner:
             hyper,
             self.config.ppo,
             self.placement,
+            lag,
         )
         for index, name in enumerate(self.streams):
             metrics[f"reward/{name}"] = Mean.of(reward[..., index], seen.valid)
@@ -210,6 +214,20 @@ class Learner:
             state, metrics = _with_model(state, model), metrics | losses
         state = state._replace(updates=state.updates + 1)
         return state, metrics | schedule_metrics(hyper, progress)
+
+    def _catch_up(self, state: LearnerState, seen: Trajectory) -> tuple[Trajectory, Array]:
+        """Take the present policy for the one to stay near (Hilton et al. 2022).
+
+        Also returns how much likelier it is to take each action than the one that acted.
+        """
+
+        def log_prob(part: Tree) -> Array:
+            return self.networks.act(state.params, part[0], part[1])[0].log_prob(part[2])
+
+        present = self._map(log_prob, (seen.observation, seen.memory, seen.action))
+        gap = jnp.where(seen.valid[..., None], present - seen.log_prob, 0)
+        gap = gap if self.config.ppo.ratio == "per_action" else gap.sum(-1, keepdims=True)
+        return seen._replace(log_prob=present), jnp.exp(gap).mean(-1)
 
     def _rewards(
         self, state: LearnerState, transitions: Transition, given: dict[str, Array], hyper: Hyper

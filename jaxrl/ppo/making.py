@@ -11,6 +11,7 @@ from jaxrl.config.settings import Config, GroupConfig
 from jaxrl.envs.clones import Clones
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.registry import make_env
+from jaxrl.envs.simulated import SimulatedClones
 from jaxrl.envs.types import Environment
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.groups.agent import ManyAgents
@@ -21,6 +22,7 @@ from jaxrl.ppo.losses import Loss, ppo_loss
 from jaxrl.recordings.loading import load_demonstrations
 from jaxrl.recordings.types import Demonstrations
 from jaxrl.signals.signal import Signal
+from jaxrl.simulators.base import Source
 
 
 def make_ppo(
@@ -35,7 +37,7 @@ def make_ppo(
     demonstrations: Any = None,
     placement: Placement | None = None,
 ) -> Agent:
-    """Build PPO for a gymnax environment, or for `config.env.id` if `env` is None.
+    """Build PPO for a gymnax environment or a `Source`, or for `config.env.id` if `env` is None.
 
     With several agents, the parts given here serve every group.
 
@@ -47,9 +49,14 @@ def make_ppo(
         demonstrations: A `Recording`, for GAIL and cloning where their `demos` is not set.
         placement: The `shard_map` axis that splits the clones, if the caller applies one.
     """
-    clones = Clones(make_env(config.env) if env is None else env, config.env, params)
+    env = make_env(config.env) if env is None else env
+    if is_simulated := isinstance(env, Source):
+        clones: Clones = SimulatedClones(env, config.env)
+    else:
+        clones = Clones(env, config.env, params)
     cast, placement = clones.cast, placement or Placement()
     parts: dict[str, Any] = {"actor": actor, "critic": critic, "loss": loss, "signals": signals}
+    parts["lags"] = is_simulated and config.env.overlap
 
     def make_learner(own: Config, seen: Any, actions: Any, agents: Sequence[str] = ()) -> Learner:
         @functools.cache

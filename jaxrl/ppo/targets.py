@@ -14,6 +14,9 @@ from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch
 from jaxrl.ppo.metrics import Mean
 
+# One rare action must not outweigh the rest of its minibatch.
+MOST_LAG_WEIGHT = 2.0
+
 
 def make_batch(
     trajectory: Trajectory,
@@ -25,27 +28,32 @@ def make_batch(
     hyper: Hyper,
     config: PPOConfig,
     placement: Placement,
+    lag: Array | None = None,
 ) -> tuple[Batch, Moments, dict[str, Mean]]:
     """Run GAE on each stream with its own discount, and add up the advantages.
 
     The critic's outputs are in units of the returns' running `moments`, so the scale of a reward
     does not matter. A stream that is not `episodic` takes a termination for a time-out.
+
+    If an earlier policy acted, `lag [T, N]` is the present one's probability over its. That
+    weights each advantage, and cuts the traces as V-trace does (Espeholt et al. 2018).
     """
     terminated, truncated = trajectory.terminated[..., None], trajectory.truncated[..., None]
     value, next_value = output, next_output
     if config.normalize_rewards:
         value, next_value = moments.restore(output), moments.restore(next_output)
+    trust = 1 if lag is None else jnp.minimum(lag, 1)[..., None]
     advantages = compute_advantages(
-        reward,
-        value,
-        next_value,
+        *(jnp.where(trajectory.valid[..., None], x, 0) for x in (reward, value, next_value)),
         terminated & episodic,
         terminated | truncated,
         hyper.gamma,
-        hyper.gae_lambda,
+        hyper.gae_lambda * (trust if lag is None else jnp.roll(trust, -1, axis=0)),
     )
-    flat, advantages, value = flatten((trajectory, advantages, value))
-    target, advantage = value + advantages, advantages.sum(-1)
+    flat, advantages, value, target = flatten(
+        (trajectory, advantages, value, value + trust * advantages)
+    )
+    advantage = advantages.sum(-1)
 
     columns = jnp.stack([advantage, advantages[:, 0], target[:, 0]], axis=-1)
     (mean, *_), (variance, unexplained, spread), _ = describe(columns, flat.valid, placement)
@@ -56,6 +64,8 @@ def make_batch(
         advantage = (advantage - mean) / (jnp.sqrt(variance) + 1e-8)
     elif config.normalize_rewards:
         advantage /= jnp.linalg.norm(moments.std)
+    if lag is not None:
+        advantage *= jnp.minimum(flatten(lag), MOST_LAG_WEIGHT)
 
     strength = hyper.strength[0]
     starts = flat.episode_start & flat.valid & (strength != 0)

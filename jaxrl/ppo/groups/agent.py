@@ -13,11 +13,11 @@ from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.settings import Config
 from jaxrl.envs.cast import WORLD
 from jaxrl.envs.clones import Clones
-from jaxrl.envs.episodes import Tally, Window, tally_episodes
+from jaxrl.envs.curriculum import enter_lesson
+from jaxrl.envs.episodes import Endings, Tally, Window, follow_episodes
 from jaxrl.envs.types import Trajectory, Tree, episode_over
 from jaxrl.ppo.agent import Agent, State, count_episodes, decide_alone
 from jaxrl.ppo.arrays import flatten, repeat_columns, zeros_like_result
-from jaxrl.ppo.groups.league import follow_games
 from jaxrl.ppo.groups.policies import Policies, join_cohorts, split_cohorts
 from jaxrl.ppo.groups.self_play import SelfPlay
 from jaxrl.ppo.learner import Learner, LearnerState
@@ -92,22 +92,17 @@ class ManyAgents(Agent):
                 )
         return actions, held
 
-    def _acting(self, state: State) -> LearnerState:
+    def acting(self, state: State) -> LearnerState:
         return self.self_play.lineup(state.learner, state.leagues, self._team(state))
 
     def _count(self, state: State, trajectory: Trajectory, stats: Tree) -> tuple[State, dict]:
-        reward, at_work = trajectory.rewards["extrinsic"], self.self_play.at_work(self._team(state))
-        whole = trajectory._replace(
-            rewards={"extrinsic": reward.mean(-1, where=self.counted & at_work)}
-        )
         measured = {name: self._measure(name, state, trajectory) for name in self._measured}
-        state, metrics = super()._count(state, whole, stats)
+        state, metrics = super()._count(state, trajectory, stats)
 
-        seats, ended = state.play.seats, trajectory.terminated | trajectory.truncated
-        count = jax.vmap(count_episodes, in_axes=(1, 1, 2, 2, 2), out_axes=(1, 1, 0, 0))
-        tally, recent, _, each = count(
-            seats.tally, seats.recent, reward, ended, ended & trajectory.valid & at_work
-        )
+        seats = state.play.seats
+        tally, endings = follow_episodes(seats.tally, trajectory)
+        endings = endings._replace(counted=endings.counted & self._at_work(state))
+        recent, each = jax.vmap(count_episodes, (1, 2), (1, 0))(seats.recent, endings)
         summed = jax.tree.map(lambda x: jnp.sum(self.membership * x, axis=1), each)
         lessons = {name: each[0] for name, each in measured.items()}
         seats = seats._replace(tally=tally, recent=recent, in_lesson=lessons)
@@ -115,14 +110,36 @@ class ManyAgents(Agent):
         play = state.play._replace(seats=seats, in_lesson=in_lesson)
         return state._replace(play=play), metrics | by_group(summed, list(self.groups))
 
+    def _follow(
+        self, state: State, tally: Tally, trajectory: Trajectory, agents: Tree = None
+    ) -> tuple[Tally, Endings]:
+        """The episodes of each clone, with the mean return of some `agents [A]`."""
+        agents = self.counted & self._at_work(state) if agents is None else agents
+        if not self.learner.cast.in_step:  # each agent's own episodes count as its clone's
+            _, own = follow_episodes(state.play.seats.tally, trajectory)
+            own = own._replace(counted=own.counted & agents)
+            return tally, flatten(jax.tree.map(lambda x: x.swapaxes(1, 2), own))
+        over = episode_over(trajectory.terminated, trajectory.truncated, axes=2)
+        whole = trajectory._replace(
+            rewards={"extrinsic": trajectory.rewards["extrinsic"].mean(-1, where=agents)},
+            terminated=over,
+            truncated=over,
+            valid=trajectory.valid.any(-1),
+            lessons=jax.tree.map(lambda x: x[..., 0], trajectory.lessons),
+        )
+        return follow_episodes(tally, whole)
+
     def _measure(self, name: str, state: State, trajectory: Trajectory) -> tuple[Tally, Window]:
         """Enter in a parameter's lesson the returns of the group that it names."""
-        agents = jnp.asarray(self._measured[name])[state.standing[name].lesson]
-        at_work = agents & self.self_play.at_work(self._team(state))
-        reward = trajectory.rewards["extrinsic"].mean(-1, where=at_work | (agents & ~at_work.any()))
-        ended = episode_over(trajectory.terminated, trajectory.truncated, axes=2)
-        tally, results = tally_episodes(state.play.seats.in_lesson[name], reward, ended)
-        return tally, state.play.in_lesson[name].add(results.total, ended)
+        play, standing = state.play, state.standing[name]
+        agents = jnp.asarray(self._measured[name])[standing.lesson]
+        at_work = agents & self._at_work(state)
+        agents = at_work | (agents & ~at_work.any())
+        tally, endings = self._follow(state, play.seats.in_lesson[name], trajectory, agents)
+        return tally, enter_lesson(play.in_lesson[name], endings, name, standing)
+
+    def _at_work(self, state: State) -> Array:
+        return self.self_play.at_work(self._team(state))
 
     def _agents_in(self, group: str | None, parameter: str) -> np.ndarray:
         if group is not None and group not in self.groups:
@@ -154,9 +171,8 @@ class ManyAgents(Agent):
             metrics |= by_group(learned, names)
 
         learner = join_cohorts(updates + 1, states)
-        last_reward, games = follow_games(state.play.seats.last_reward, trajectory)
-        leagues, rated = self.self_play.advance(
-            league_key, state.leagues, learner, hyper, games, team
+        leagues, last_reward, rated = self.self_play.advance(
+            league_key, state._replace(learner=learner), trajectory, team
         )
         seats = state.play.seats._replace(buffers=buffers, last_reward=last_reward)
         play = state.play._replace(seats=seats)
@@ -169,10 +185,29 @@ class ManyAgents(Agent):
         share = self.learner.cohorts[number].share(trajectory, number)
         return self.self_play.learning_side(number, share, team)
 
+    def _blank_rollout(self, state: State) -> Trajectory:
+        """Only its shapes mean anything."""
+        clones = state.play.clones
+        flags = repeat_columns(clones.episode_start, len(self.counted))
+        noise = self.learner.draw_noise(jax.random.key(0), len(flags))
+        decision = self.learner.decide(self.acting(state), clones.observation, clones.memory, noise)
+        step = Trajectory(
+            observation=clones.observation,
+            action=decision.action,
+            log_prob=decision.log_prob,
+            rewards=dict.fromkeys(self.clones.streams, jnp.zeros(flags.shape)),
+            next_observation=clones.observation,
+            terminated=flags,
+            truncated=flags,
+            episode_start=flags,
+            valid=flags,
+            memory=clones.memory,
+        )
+        return jax.tree.map(lambda x: jnp.repeat(x[None], self.config.rollout_steps, 0), step)
+
     def _empty_buffers(self, state: State) -> dict[int, Trajectory]:
         def blank(number: int, period: int) -> Trajectory:
-            rollout = self.collect(jax.random.key(0), state)[1]
-            share, _ = self._share(number, rollout, self._team(state))
+            share, _ = self._share(number, self._blank_rollout(state), self._team(state))
             return jax.tree.map(lambda x: jnp.stack([x.swapaxes(0, 1)] * period, axis=1), share)
 
         return {

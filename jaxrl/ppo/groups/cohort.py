@@ -89,7 +89,7 @@ class Cohort:
         """This cohort's part `[T, N, A]` of a rollout, in which it has that `index`."""
         observe = jax.vmap(partial(self.observe, for_critic=True))
         mine = partial(pick, indices=self.places, axis=2)
-        valid = mine(trajectory.valid)
+        starts = jnp.broadcast_to(jnp.atleast_3d(trajectory.episode_start), trajectory.valid.shape)
         return Trajectory(
             observation=observe(trajectory.observation),
             action=trajectory.action[index],
@@ -98,8 +98,8 @@ class Cohort:
             next_observation=observe(trajectory.next_observation),
             terminated=mine(trajectory.terminated),
             truncated=mine(trajectory.truncated),
-            episode_start=jnp.broadcast_to(trajectory.episode_start[..., None], valid.shape),
-            valid=valid,
+            episode_start=mine(starts),
+            valid=mine(trajectory.valid),
             memory=trajectory.memory[index],
         )
 

@@ -16,7 +16,7 @@ from jaxrl.config.settings import MAX_COUNT, Config
 from jaxrl.envs.cast import Cast
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import name_columns
+from jaxrl.ppo.arrays import name_columns, stack
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.groups.cohort import Cohort, form_cohorts
 from jaxrl.ppo.groups.league import make_rules
@@ -53,14 +53,7 @@ class Policies:
             for number, cohort in enumerate(self.cohorts)
             for index, group in enumerate(cohort.groups)
         }
-        numbers: Tree = {
-            "total_updates": np.float32(config.total_updates),
-            "learning": np.ones(len(groups), bool),
-            "cohorts": tuple(cohort.hyper for cohort in self.cohorts),
-            "rules": tuple(_rules(cohort, config) for cohort in self.cohorts),
-            "team_change": np.int32(_team_change(self.cohorts, config)),
-        }
-        self.hyper = GroupsHyper(**numbers)
+        self.hyper = groups_hyper(self.cohorts, config)
 
     @property
     def bytes_per_sample(self) -> int:
@@ -117,6 +110,17 @@ class Policies:
         return Decision(command, *rest)
 
 
+def groups_hyper(cohorts: list[Cohort], config: Config) -> GroupsHyper:
+    numbers: Tree = {
+        "total_updates": np.float32(config.total_updates),
+        "learning": np.ones(sum(len(cohort.groups) for cohort in cohorts), bool),
+        "cohorts": tuple(cohort.hyper for cohort in cohorts),
+        "rules": tuple(_rules(cohort, config) for cohort in cohorts),
+        "team_change": np.int32(_team_change(cohorts, config)),
+    }
+    return GroupsHyper(**numbers)
+
+
 def split_cohorts(state: LearnerState) -> list[LearnerState]:
     fields = (field or [None] * len(state.params) for field in state[1:])
     return [LearnerState(state.updates, *parts) for parts in zip(*fields, strict=True)]
@@ -131,8 +135,7 @@ def _rules(cohort: Cohort, run: Config) -> Tree:
     if not cohort.groups[0].plays_itself:
         return None
     settings: Tree = [group.config.self_play for group in cohort.groups]
-    each = (make_rules(own, run) for own in settings)
-    return jax.tree.map(lambda *numbers: np.stack(numbers), *each)
+    return stack([make_rules(own, run) for own in settings])
 
 
 def _team_change(cohorts: list[Cohort], run: Config) -> int:

@@ -9,12 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.episodes import Tally
 from jaxrl.envs.types import Trajectory, Tree
+from jaxrl.ppo.agent import State
 from jaxrl.ppo.arrays import flatten
 from jaxrl.ppo.groups.cohort import Cohort
 from jaxrl.ppo.groups.league import (
-    Games,
     advance_league,
+    follow_games,
     places_in_play,
     rating_change,
     start_league,
@@ -86,18 +88,15 @@ class SelfPlay:
         return jax.tree.map(lambda x: x[:, :, chosen], share), learning.any(1)
 
     def advance(
-        self,
-        key: Array,
-        leagues: Tree,
-        state: LearnerState,
-        hyper: GroupsHyper,
-        games: Games,
-        team: Array,
-    ) -> tuple[Tree, dict]:
-        """Rate the games of a rollout, and go on to the `state` that has learned from it."""
+        self, key: Array, learned: State, trajectory: Trajectory, team: Array
+    ) -> tuple[Tree, Tally, dict]:
+        """Rate the games of a rollout, and go on to the state that has `learned` from it."""
+        leagues, state, hyper = learned.leagues, learned.learner, learned.hyper
+        last_reward = learned.play.seats.last_reward
         if not self._cohorts:
-            return leagues, {}
-        gained = rating_change(self._lead(leagues, team), *self._results(games, team))
+            return leagues, last_reward, {}
+        last_reward, results = self._results(last_reward, trajectory, team)
+        gained = rating_change(self._lead(leagues, team), *results)
         advance = jax.vmap(partial(advance_league, gained=gained, updates=state.updates))
         leagues, metrics = dict(leagues), {"self_play/team": Latest(team)}
         for number, cohort in self._cohorts.items():
@@ -106,7 +105,7 @@ class SelfPlay:
             leagues[number] = advance(keys, leagues[number], weights, hyper.rules[number], learning)
             elo = {"self_play/elo": Latest(leagues[number].ratings[:, -1])}
             metrics |= by_group(elo, [group.name for group in cohort.groups])
-        return leagues, metrics
+        return leagues, last_reward, metrics
 
     def _lead(self, leagues: Tree, team: Array) -> Array:
         """The mean rating of the learning sides, less that of the others."""
@@ -119,13 +118,17 @@ class SelfPlay:
         rated, ours = jnp.concatenate(ratings), jnp.concatenate(learning)
         return rated.mean(where=ours) - rated.mean(where=~ours)
 
-    def _results(self, games: Games, team: Array) -> tuple[Array, Array]:
+    def _results(self, tally: Tally, trajectory: Trajectory, team: Array) -> tuple[Tally, Tree]:
         """The learning team's points, and the number of games that were decided."""
         ours = self._takes_part & self.at_work(team)
-        points = (games.result(ours) + 1) / 2
-        return self._policies.placement.sum(
-            (jnp.sum(points * games.decided), jnp.sum(1.0 * games.decided))
-        )
+        if self._policies.cast.in_step:
+            tally, games = follow_games(tally, trajectory)
+            result, decided = games.result(ours), games.decided
+        else:  # each agent's episode is a game
+            result = jnp.sign(trajectory.rewards["extrinsic"])
+            decided = trajectory.terminated & ours
+        results = jnp.sum((result + 1) / 2 * decided), jnp.sum(1.0 * decided)
+        return tally, self._policies.placement.sum(results)
 
 
 def _weights(state: LearnerState, number: int) -> LearnerState:
