@@ -133,7 +133,7 @@ def _load(
     run: str, settings: list[str], checkpoint: str, member: int | None
 ) -> tuple["Policy", Any]:
     # A run that was trained on a GPU should open on a machine without one.
-    config = RunFolder(run).read_config("device=auto", *settings)
+    config = RunFolder(run).read_config("device=auto", "pbt=null", *settings)
     _prepare_process(config)
     import jax
 

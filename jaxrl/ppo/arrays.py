@@ -1,6 +1,6 @@
 """Small helpers for pytrees of arrays and their sizes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,11 @@ from jaxrl.envs.types import Tree
 def flatten(tree: Tree) -> Tree:
     """`[T, N, ...]` as `[T * N, ...]`."""
     return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tree)
+
+
+def stack(trees: Sequence[Tree]) -> Tree:
+    """On the host: like trees as one, with a new leading axis."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def take(tree: Tree, rows: Array) -> Tree:

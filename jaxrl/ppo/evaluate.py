@@ -35,10 +35,12 @@ def evaluate(
     episodes: int,
     sample: bool = False,
     opponent: LearnerState | Literal["random"] | None = None,
+    lessons: Tree = None,
 ) -> Episodes:
     """Play whole episodes in the last lesson, one for each clone so that none is favoured.
 
     With an `opponent`, `state` plays one team in each episode, and the opponent all others.
+    `lessons` holds the environment's parameters, and defaults to the config's.
     """
     if episodes < 1:
         raise JaxrlError(f"An evaluation needs at least one episode, and got {episodes}.")
@@ -50,13 +52,13 @@ def evaluate(
     keys = jax.random.split(key, (rounds, -(-episodes // rounds)))
     numbers = jnp.arange(keys.shape[0] * keys.shape[1]).reshape(rounds, -1)
     results = jax.lax.map(
-        lambda x: _play(agent, state, x[0], x[1], sample, opponent), (keys, numbers)
+        lambda x: _play(agent, state, x[0], x[1], sample, opponent, lessons), (keys, numbers)
     )
     return jax.tree.map(lambda x: x.reshape(-1)[:episodes], results)
 
 
-def start_final_lesson(agent: Agent, keys: Array) -> Clone:
-    lessons = jax.tree.map(jnp.asarray, agent.lessons)
+def start_final_lesson(agent: Agent, keys: Array, lessons: Tree = None) -> Clone:
+    lessons = jax.tree.map(jnp.asarray, lessons or agent.lessons)
     clones = agent.start_clones(keys, lessons, dict.fromkeys(lessons, -1))
     return clones._replace(memory=agent.learner.blank_memory(len(keys), critic=False))
 
@@ -78,7 +80,13 @@ def play_step(
 
 
 def _play(
-    agent: Any, state: LearnerState, keys: Array, numbers: Array, sample: bool, opponent: Tree
+    agent: Any,
+    state: LearnerState,
+    keys: Array,
+    numbers: Array,
+    sample: bool,
+    opponent: Tree,
+    lessons: Tree,
 ) -> Episodes:
     match = arrange_match(agent, opponent, numbers) if agent.groups else None
     step = jax.jit(lambda key, clones: play_step(agent, state, key, clones, sample, match))
@@ -100,7 +108,7 @@ def _play(
     def unfinished(carry: Tree) -> Array:
         return ~carry[2].ended.all() & (carry[0] < agent.config.eval.max_steps)
 
-    clones = start_final_lesson(agent, keys)
+    clones = start_final_lesson(agent, keys, lessons)
     _, nothing = zeros_like_result(step, keys[0], clones)
     zero = nothing.rewards["extrinsic"]
     start = Episodes(zero, jnp.zeros(len(keys)), jnp.zeros(len(keys), bool), nothing.stats)

@@ -1,6 +1,5 @@
 """The settings that are numbers, as traced arrays: changing them compiles nothing."""
 
-import re
 from typing import NamedTuple
 
 import jax
@@ -9,15 +8,9 @@ from jax import Array
 
 from jaxrl.config.learning import OptimizerConfig, StreamConfig
 from jaxrl.config.settings import Config
+from jaxrl.config.sweep import TRACED_KEYS  # noqa: F401
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.metrics import Latest, Mean
-
-# The keys that `make_hyper` reads. Learners that differ in these alone are one program.
-TRACED_KEYS = re.compile(
-    r"(ppo|actor|critic|cloning|rewards\..*)\.("
-    r"(lr|clip|entropy)(_schedule|_end)?|gamma|strength|cap|gae_lambda|value_weight|value_clip"
-    r"|target_kl|beta1|beta2|epsilon|weight_decay|l2|max_grad_norm|steps)"
-)
 
 
 class Schedule(NamedTuple):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.arrays import zeros_like_result
 from jaxrl.ppo.hyper import Hyper
@@ -33,7 +34,7 @@ def run_updates(
 def make_train(
     agent: Agent, callback: Callable[[Record], object] | None = None
 ) -> Callable[..., tuple[State, dict[str, Array]]]:
-    """A whole run as one pure `train(key, label=0, hyper=None)`, to `jit` and `vmap`.
+    """A whole run as one pure `train(key, label=0, hyper=None, lessons=None)`, to `vmap`.
 
     It returns the final state and each metric's history, one entry for every `log.every` steps
     and NaN where there was nothing to report. `callback` gets the same entries on the host as
@@ -46,7 +47,9 @@ def make_train(
         record = jax.device_get(metrics).record()
         callback({"step": int(updates) * config.buffer_size, "member": int(label), **record})
 
-    def train(key: Array, label: Array | int = 0, hyper: Hyper | None = None) -> tuple[State, dict]:
+    def train(
+        key: Array, label: Array | int = 0, hyper: Hyper | None = None, lessons: Tree = None
+    ) -> tuple[State, dict]:
         def run_block(state: State, done: Array) -> tuple[State, Metrics]:
             updates = jnp.minimum(cadence, config.total_updates - done)
             state, metrics = run_updates(step, state, zeros_like_result(step, state)[1], updates)
@@ -56,7 +59,7 @@ def make_train(
             return state, metrics
 
         starts = jnp.arange(0, config.total_updates, cadence)
-        state, history = jax.lax.scan(run_block, agent.init(key, hyper), starts)
+        state, history = jax.lax.scan(run_block, agent.init(key, hyper, lessons), starts)
         return state, history.values()
 
     return train

@@ -18,13 +18,20 @@ from jaxrl.ppo.train import Record
 from jaxrl.training.checkpoints import Checkpoints
 from jaxrl.training.finite import (
     NotFinite,
-    find_in_records,
+    find_in_record,
     find_in_state,
     finite_only,
     trace_to_source,
 )
+from jaxrl.training.population import (
+    describe_settings,
+    evaluate_members,
+    evolve,
+    evolves_now,
+    set_aside,
+)
 from jaxrl.training.program import Program
-from jaxrl.training.progress import Progress, Score
+from jaxrl.training.progress import DIVERGED, Progress, Score
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
 from jaxrl.training.scoring import summarize
@@ -76,7 +83,7 @@ class Loop:
             each.model_dump(exclude_none=True).keys() - {"seconds"} for each in rules
         )
         self._has_rules |= any(group.total_steps for group in self.config.agents.values())
-        self._learning = np.ones((self.config.seeds, len(self.agent.groups)), bool)
+        self._learning = np.ones((self.config.population, len(self.agent.groups)), bool)
 
     @property
     def step(self) -> int:
@@ -99,11 +106,12 @@ class Loop:
             spent = self._spent_budget()
             reason = spent or self._interruption(signals)
             evaluates = self._due(self.config.eval.every)
-            logs = bool(spent) or evaluates or self._due(self.config.log.every)
+            evolves = evolves_now(self.config, self.progress.updates)
+            logs = bool(spent) or evaluates or evolves or self._due(self.config.log.every)
             self.metrics = self.program.no_metrics if logs else block.metrics
             measures = evaluates or self._should_time_collection()
-            pauses = reason or measures or (logs and self._has_rules) or not self.runs_ahead
-            running = None if pauses else self._dispatch()
+            pauses = reason or measures or evolves or (logs and self._has_rules)
+            running = None if pauses or not self.runs_ahead else self._dispatch()
 
             records = self._read_metrics(block, before)
             if measures:
@@ -132,7 +140,12 @@ class Loop:
     def _dispatch(self) -> Block:
         """Start a block that ends no later than the next thing that is due."""
         done, config = self.progress.updates, self.config
-        every = (config.log.every, config.checkpoint.every, config.eval.every)
+        every = (
+            config.log.every,
+            config.checkpoint.every,
+            config.eval.every,
+            config.pbt and config.pbt.every,
+        )
         cadences = [config.updates_in(steps) for steps in every if steps]
         until_due = min(cadence - done % cadence for cadence in cadences)
         updates = min(until_due, config.total_updates - done, self._block_limit)
@@ -156,13 +169,14 @@ class Loop:
 
     def _read_metrics(self, block: Block, before: State) -> list[Record]:
         records = [metrics.record() for metrics in self.program.members(block.metrics)]
-        if found := find_in_records(records):
+        if found := set_aside(self.progress, map(find_in_record, records), self.step):
             updates = range(self.progress.updates - block.updates, self.progress.updates)
             raise self._trace(before, updates, found)
-        return [finite_only(record) for record in records]
+        pairs = zip(records, self.progress.scores, strict=True)
+        return [{DIVERGED: 1} if score.diverged else finite_only(record) for record, score in pairs]
 
     def _trace(self, before: State, updates: range, found: str) -> NotFinite:
-        return trace_to_source(self.program, before, updates, found)
+        return trace_to_source(self.program, before, updates, found, self.progress)
 
     def _tick(self) -> float:
         before, self._clock = self._clock, time.perf_counter()
@@ -197,11 +211,12 @@ class Loop:
         if self._should_time_collection():
             self.rollout_seconds = self.program.time_collection(self.state)
         if self._due(self.config.eval.every):
-            for record, learner in zip(
-                records, self.program.members(self.state.learner), strict=True
-            ):
-                scores = summarize(self.evaluator(learner, self.progress.updates))
-                record |= {f"eval/{name}": value for name, value in scores.items()}
+            learners, progress = self.program.members(self.state.learner), self.progress
+            played = evaluate_members(
+                self.evaluator, self.program, learners, progress, progress.updates
+            )
+            for member, episodes in played.items():
+                records[member] |= {f"eval/{k}": value for k, value in summarize(episodes).items()}
         self._clock = time.perf_counter()
 
     def _log(self, records: list[Record]) -> None:
@@ -211,23 +226,34 @@ class Loop:
         )
         common = {"speed/steps_per_second": steps / (progress.seconds - progress.logged_seconds)}
         head = {"step": self.step, "time": progress.seconds}
-        lines = [
-            head | ({"member": member} if len(records) > 1 else {}) | record | common | timing
-            for member, (record, timing) in enumerate(zip(records, self._timings(), strict=True))
-        ]
-        counts = (int(record["episode/count"]) for record in records)
+        counts = (int(record.get("episode/count", 0)) for record in records)
         progress.episodes = [sum(pair) for pair in zip(progress.episodes, counts, strict=True)]
         note_results(self.agent, progress, records)
+        parts = zip(records, self._evolve_if_due(), self._timings(), strict=True)
+        lines = [
+            head | ({"member": member} if len(records) > 1 else {}) | record | own | common | timing
+            for member, (record, own, timing) in enumerate(parts)
+        ]
         progress.logged_updates, progress.logged_seconds = progress.updates, progress.seconds
         if self.folder:
             progress.metrics_bytes = self.folder.append_records(lines)
         for relay in self.relays:
             relay.send(lines)
 
+    def _evolve_if_due(self) -> list[Record]:
+        """Returns what each member's record says of its settings."""
+        copies: dict[int, int] = {}
+        if evolves_now(self.config, self.progress.updates):
+            self._check_state()
+            self.state, copies = evolve(self.program, self.state, self.progress)
+        return describe_settings(self.progress, copies)
+
     def _timings(self) -> list[Record]:
         """What the host adds to each member's record."""
         shares = self.progress.time_shares(self.rollout_seconds) if self.rollout_seconds else {}
-        return [{f"time_share/{name}": share for name, share in shares.items()}] * self.config.seeds
+        return [
+            {f"time_share/{name}": share for name, share in shares.items()}
+        ] * self.config.population
 
     def _stop_groups(self) -> None:
         """A group that has met its own stop rule learns no more, and plays on."""
@@ -238,9 +264,7 @@ class Loop:
             log.info(
                 f"{name} has met its stop rule or its total_steps, and plays on without learning."
             )
-        learning = self.program.put_whole(
-            self._learning if self.config.seeds > 1 else self._learning[0]
-        )
+        learning = self.program.put_whole(self.program.from_rows(self._learning))
         self.state = self.state._replace(hyper=self.state.hyper._replace(learning=learning))
 
     def _save_if_due(self) -> None:
@@ -251,9 +275,12 @@ class Loop:
         elif self.checkpoints:
             self.checkpoints.wait(only_if_done=True)
 
-    def _save(self) -> None:
-        if found := find_in_state(self.state):
+    def _check_state(self) -> None:
+        if found := set_aside(self.progress, find_in_state(self.program, self.state), self.step):
             raise NotFinite(found, self._saved.updates * self.config.buffer_size, self.step)
+
+    def _save(self) -> None:
+        self._check_state()
         is_new = self.progress.updates > self._saved.updates
         self._saved = dataclasses.replace(self.progress)
         if self.checkpoints and is_new:

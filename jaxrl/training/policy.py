@@ -14,6 +14,7 @@ from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.ppo.making import make_ppo
+from jaxrl.ppo.members import as_member
 from jaxrl.training.weights import locate, read_weights
 
 
@@ -50,8 +51,8 @@ def load(
     """Load the `latest` checkpoint of a run, its `best`, or that of a step.
 
     Pass the `agent` if the run was given an environment or networks as Python objects.
-    A population gives its best member unless `member` says otherwise.
+    A population gives its best member unless `member` says otherwise, with that one's settings.
     """
     agent = agent or make_ppo(None, locate(os.fspath(run))[0].read_config())
-    state = read_weights(agent, os.fspath(run), notify, checkpoint, member)
-    return Policy(agent, jax.device_put(state))
+    state, values = read_weights(agent, os.fspath(run), notify, checkpoint, member)
+    return Policy(as_member(agent, values), jax.device_put(state))

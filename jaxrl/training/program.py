@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec as Spec
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.arrays import count_bytes
+from jaxrl.ppo.members import starting_numbers
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.ppo.slices import vmap_in_groups
 from jaxrl.ppo.train import run_updates
@@ -33,7 +34,7 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class Program:
-    """With `seeds` above 1, every leaf of the state and the metrics has a leading member axis."""
+    """In a population, every leaf of the state and the metrics has a leading member axis."""
 
     def __init__(self, agent: Agent, devices: list[Any]) -> None:
         self.config = agent.config
@@ -41,10 +42,10 @@ class Program:
         self.devices = devices[: member_ways * placement.shards * placement.workers]
         self._mesh = Mesh(np.array(self.devices), (AXIS,))
         self.agent = agent.placed(placement)
-        self._together = members_together(self.agent, self.config.seeds // member_ways)
+        self._together = members_together(self.agent, self.config.population // member_ways)
         self._member_ways = member_ways
         axis = AXIS if placement.shards > 1 else None
-        members = [AXIS if member_ways > 1 else None] * (self.config.seeds > 1)
+        members = [AXIS if member_ways > 1 else None] * (self.config.population > 1)
         self._whole, self._by_clone = Spec(*members), Spec(*members, axis)
         specs: Tree = dict.fromkeys(State._fields, self._whole) | {"play": self._by_clone}
         self._state_specs = State(**specs)
@@ -59,10 +60,10 @@ class Program:
         agent, whole, states = self.agent, self._whole, self._state_specs
         init = self._spread(
             lambda seed, *numbers: agent.init(jax.random.key(seed), *numbers),
-            (whole, None, None),
+            (whole, whole, whole),
             states,
         )
-        traced_init = init.trace(*self._init_arguments())
+        traced_init = init.trace(*self._init_arguments)
         self.state_shapes = self._with_shardings(traced_init.out_info, states)
         buffers = self._together * self._member_ways
         buffer = buffers * self.config.buffer_size * agent.learner.bytes_per_sample
@@ -88,8 +89,7 @@ class Program:
         return self.put_whole(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
 
     def init(self) -> State:
-        """Member `i` starts from `seed + i`."""
-        return self._init(*self._init_arguments())
+        return self._init(*self._init_arguments)
 
     def run(self, state: State, metrics: Metrics, updates: int) -> tuple[State, Metrics]:
         """Start some updates, whose metrics merge into `metrics`, and return without waiting."""
@@ -109,14 +109,13 @@ class Program:
     def members(self, tree: Tree) -> list[Tree]:
         """Fetch a tree to the host, as one tree for each member."""
         tree = jax.device_get(tree)
-        if self.config.seeds == 1:
+        if self.config.population == 1:
             return [tree]
-        return [jax.tree.map(lambda x, i=i: x[i], tree) for i in range(self.config.seeds)]
+        return [jax.tree.map(lambda x, i=i: x[i], tree) for i in range(self.config.population)]
 
-    def for_every_member(self, tree: Tree) -> Tree:
-        if self.config.seeds == 1:
-            return tree
-        return jax.tree.map(lambda x: np.broadcast_to(x, (self.config.seeds, *np.shape(x))), tree)
+    def from_rows(self, tree: Tree) -> Tree:
+        """A tree with a row for each member, as the program has it: a lone one has no such axis."""
+        return tree if self.config.population > 1 else jax.tree.map(lambda x: x[0], tree)
 
     @tidying_up_afterwards()
     def time_collection(self, state: State) -> float:
@@ -136,14 +135,14 @@ class Program:
             times.append(time.perf_counter() - start)
         return min(times)
 
+    @functools.cached_property
     def _init_arguments(self) -> Tree:
-        seeds = np.arange(self.config.seeds, dtype=np.uint32) + np.uint32(self.config.seed)
-        # Passed in, not compiled in, so that the cache serves other seeds and settings too.
-        return seeds.squeeze(), self.agent.learner.hyper, self.agent.lessons
+        """Passed in, not compiled in, so that the cache serves other seeds and settings too."""
+        return self.from_rows(starting_numbers(self.agent))
 
     def _spread(self, function: Callable, inputs: tuple, outputs: Tree) -> Any:
         """Apply a function of one member and shard to all. An input's spec is None if common."""
-        if self.config.seeds > 1:
+        if self.config.population > 1:
             axes = [None if spec is None else 0 for spec in inputs]
             function = vmap_in_groups(function, axes, self._together)
         specs = tuple(Spec() if spec is None else spec for spec in inputs), outputs

@@ -4,8 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from jaxrl.config.sweep import Values
 from jaxrl.ppo.train import Record
 
+# All that the record of a member holds once NaN or infinity has appeared in it.
+DIVERGED = "diverged"
 # Stands in for "no episode yet" in a score, since JSON has no infinity.
 _NO_RETURN = -1e39
 
@@ -17,6 +20,11 @@ class Score(NamedTuple):
     average_return: float = _NO_RETURN
     elo: float = 0
     length: float = 0  # of the episodes since the last record
+    diverged: bool = False
+
+    @property
+    def average(self) -> float | None:
+        return None if self.average_return == _NO_RETURN else self.average_return
 
     @classmethod
     def of(cls, record: Record, suffix: str = "") -> "Score":
@@ -28,13 +36,14 @@ class Score(NamedTuple):
             record.get(f"episode/average_return{suffix}", _NO_RETURN),
             sum(value for name, value in record.items() if name.startswith("self_play/elo/")),
             record.get(f"episode/length{suffix}", 0),
+            DIVERGED in record,
         )
 
 
 def rank(score: Sequence[Any]) -> tuple:
     """Orders members and checkpoints. Under self-play, a return says little without the rating."""
-    evaluation, lessons, window_full, average_return, elo, _ = Score(*score)
-    return evaluation, lessons, elo, window_full, average_return
+    evaluation, lessons, window_full, average_return, elo, _, diverged = Score(*score)
+    return not diverged, evaluation, lessons, elo, window_full, average_return
 
 
 def best_of(scores: Sequence[Sequence[Any]]) -> int:
@@ -60,10 +69,11 @@ class Progress:
     metrics_bytes: int = 0
     # Each group's, for each member. They stay as they were once the group meets a stop rule.
     groups: dict[str, list[Results]] = dataclasses.field(default_factory=dict)
+    settings: list[Values] = dataclasses.field(default_factory=list)  # of each member, as of now
 
     @classmethod
-    def start(cls, members: int) -> "Progress":
-        return cls([0] * members, [Score()] * members)
+    def start(cls, members: int, settings: Sequence[Values] = ()) -> "Progress":
+        return cls([0] * members, [Score()] * members, settings=list(settings) or [{}] * members)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Progress":
@@ -75,11 +85,23 @@ class Progress:
             for name, members in saved.get("groups", {}).items()
         }
         fields["scores"] = [Score(*score) for score in fields["scores"]]
+        fields.setdefault("settings", [{}] * len(fields["scores"]))  # before format 3
         return cls(**fields)
 
     @property
     def best_member(self) -> int:
         return best_of(self.scores)
+
+    @property
+    def ranking(self) -> list[int]:
+        """The members, best first."""
+        members = range(len(self.scores))
+        return sorted(members, key=lambda member: rank(self.scores[member]), reverse=True)
+
+    @property
+    def sound(self) -> list[int]:
+        """The members that have not diverged."""
+        return [member for member, score in enumerate(self.scores) if not score.diverged]
 
     def time_shares(self, rollout_seconds: float) -> dict[str, float]:
         host = self.host_seconds / self.seconds

@@ -1,6 +1,6 @@
 """The names in a run folder. `docs/runs.md` gives their formats."""
 
-FORMAT = 2
+FORMAT = 3
 
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"

@@ -2,13 +2,16 @@
 
 import functools
 import logging
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
+from jaxrl.ppo.arrays import stack
 from jaxrl.ppo.evaluate import Episodes, evaluate
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.training.finite import finite_only
@@ -29,13 +32,25 @@ class Evaluator:
             sample=settings.sample,
             opponent=_find_opponent(agent),
         )
-        self._play = jax.jit(lambda state, seed, draw: play(state, _key(seed, draw)))
+        self._play = jax.jit(
+            lambda state, lessons, seed, draw: play(state, _key(seed, draw), lessons=lessons)
+        )
+        self._play_all = jax.jit(jax.vmap(self._play, (0, 0, None, None)))
+        self._lessons = agent.lessons
         self._seed, self._device = np.uint32(agent.config.seed), device
 
-    def __call__(self, state: LearnerState, draw: int = 0) -> Episodes:
+    def __call__(self, state: LearnerState, draw: int = 0, lessons: Tree = None) -> Episodes:
         """Draw 0 is for final scores, so that no checkpoint is chosen on those episodes."""
-        state = jax.device_put(state, self._device)
-        return jax.device_get(self._play(state, self._seed, np.uint32(draw)))
+        return self._run(self._play, (state, lessons or self._lessons), draw)
+
+    def together(self, members: list[tuple[LearnerState, Tree]], draw: int) -> list[Episodes]:
+        """The same for the weights and lessons of several members, in one batch."""
+        played = self._run(self._play_all, stack(members), draw)
+        return [jax.tree.map(itemgetter(row), played) for row in range(len(members))]
+
+    def _run(self, play: Any, member: Tree, draw: int) -> Episodes:
+        member = jax.device_put(member, self._device)
+        return jax.device_get(play(*member, self._seed, np.uint32(draw)))
 
 
 def _find_opponent(agent: Agent) -> Any:

@@ -18,7 +18,7 @@ def split_work(agent: Agent, devices: list[Any]) -> tuple[int, Placement]:
     learners = list(agent.learners.values())
     # With less of a minibatch than this, a shard waits longer than it works.
     useful = (each.config.ppo.minibatch_size // max(each.cached_rows // 2, 64) for each in learners)
-    by_member = largest_divisor(config.seeds, len(devices))
+    by_member = largest_divisor(config.population, len(devices))
     by_clone = largest_divisor(
         math.gcd(config.env.num_envs, *(each.minibatch_sequences for each in learners)),
         min(len(devices), max(useful, default=1)),

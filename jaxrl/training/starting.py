@@ -7,9 +7,11 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.config.members import member_values
 from jaxrl.config.settings import GroupConfig
 from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.learner import LearnerState
+from jaxrl.ppo.members import stack_numbers
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.training.checkpoints import Checkpoint, Checkpoints
 from jaxrl.training.program import Program
@@ -54,10 +56,11 @@ def _read_donors(agent: Agent, notify: Callable[[str], object]) -> dict[str, Lea
 
 def resume(agent: Agent, program: Program, saved: Checkpoint) -> tuple[State, Metrics, Progress]:
     state = saved.fill(program.state_shapes._replace(hyper=None), "state.")
-    # Taken from the config, since `total_steps` may have grown.
-    state = state._replace(hyper=program.for_every_member(agent.learner.hyper))
+    progress = Progress.from_json(saved.info)
+    # Made anew, since `total_steps` may have grown.
+    state = state._replace(hyper=program.from_rows(stack_numbers(agent, progress.settings)[0]))
     metrics = program.put_whole(saved.fill(program.no_metrics, "metrics."))
-    return program.put(state), metrics, Progress.from_json(saved.info)
+    return program.put(state), metrics, progress
 
 
 def start(program: Program, donors: dict[str, LearnerState]) -> tuple[State, Metrics, Progress]:
@@ -68,4 +71,5 @@ def start(program: Program, donors: dict[str, LearnerState]) -> tuple[State, Met
         ]
         learner = jax.tree.map(lambda x, *each: np.reshape(each, x.shape), state.learner, *members)
         state = program.put(state._replace(learner=learner))
-    return state, program.no_metrics, Progress.start(program.config.seeds)
+    config = program.config
+    return state, program.no_metrics, Progress.start(config.population, member_values(config))

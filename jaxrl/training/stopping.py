@@ -20,16 +20,17 @@ _SHOW_CURSOR = b"\x1b[?25h"
 
 
 def met_rule(agent: Agent, progress: Progress) -> str | None:
-    """The first rule on results that every member meets. Rules are judged at records only."""
+    """The first rule on results that every sound member meets. Rules are judged at records only."""
     if progress.logged_updates != progress.updates:
         return None
+    sound = progress.sound
     met = [
-        _met(agent.config.stop, each) for each in map(Results, progress.episodes, progress.scores)
+        _met(agent.config.stop, Results(progress.episodes[m], progress.scores[m])) for m in sound
     ]
     for rule in (rule for rule in met[0] if all(rule in others for others in met)):
         return f"stop.{rule}"
     learners = [group.learns for group in agent.groups.values()]
-    all_stopped = any(learners) and not still_learning(agent, progress)[:, learners].any()
+    all_stopped = any(learners) and not still_learning(agent, progress)[sound][:, learners].any()
     return GROUPS_STOPPED if all_stopped else None
 
 
@@ -59,7 +60,7 @@ def note_results(agent: Agent, progress: Progress, records: list[Record]) -> Non
     def update(name: str, old: Results, record: Record) -> Results:
         if _met(agent.groups[name].own.stop, old):
             return old
-        episodes = old.episodes + int(record[f"episode/count/{name}"])
+        episodes = old.episodes + int(record.get(f"episode/count/{name}", 0))
         return Results(episodes, Score.of(record, f"/{name}"))
 
     progress.groups = {

@@ -8,11 +8,13 @@ import numpy as np
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.loading import flatten_settings
+from jaxrl.config.sweep import Values
 from jaxrl.envs.types import Tree, own_view
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.learner import Learner, LearnerState
 from jaxrl.training import run_files
 from jaxrl.training.checkpoints import Checkpoint, Checkpoints, leaf_names
+from jaxrl.training.progress import Progress
 from jaxrl.training.run_folder import RunFolder
 
 _PREFIX = "state.learner."
@@ -39,13 +41,13 @@ def read_weights(
     notify: Callable[[str], object],
     checkpoint: str | int = "latest",
     member: int | None = None,
-) -> LearnerState:
-    """The weights of every group, without the optimisers."""
-    saved = _open(run, notify, checkpoint, member)
+) -> tuple[LearnerState, Values]:
+    """The weights of every group, without the optimisers, and the member's swept settings."""
+    saved, values = _open(run, notify, checkpoint, member)
     donors = {
         name: _fit(_group(saved, name)[1], learner) for name, learner in agent.learners.items()
     }
-    return assemble(agent, donors)._replace(updates=saved.arrays[f"{_PREFIX}updates"])
+    return assemble(agent, donors)._replace(updates=saved.arrays[f"{_PREFIX}updates"]), values
 
 
 class Lender:
@@ -53,7 +55,7 @@ class Lender:
 
     def __init__(self, run: str, notify: Callable[[str], object]) -> None:
         self._run, self._notify = run, notify
-        self._config, self._saved = locate(run)[0].read_config(), _open(run, notify)
+        self._config, self._saved = locate(run)[0].read_config(), _open(run, notify)[0]
 
     def lend(self, name: str, learner: Learner, only_to_act: bool = False) -> LearnerState:
         """A group's weights. To act it takes only the actor's, but those must mean the same."""
@@ -91,11 +93,18 @@ def _open(
     notify: Callable[[str], object],
     checkpoint: str | int = "latest",
     member: int | None = None,
-) -> Checkpoint:
-    """One member's checkpoint, by default the best's."""
+) -> tuple[Checkpoint, Values]:
+    """One member's checkpoint and swept settings, by default the best's."""
     folder, checkpoint = locate(run, checkpoint)
     saved = Checkpoints(folder, notify).read(checkpoint)
-    return saved.member(saved.best_member if member is None else member)
+    member = saved.best_member if member is None else member
+    own, progress = saved.member(member), Progress.from_json(saved.info)
+    if member not in progress.sound:
+        raise JaxrlError(
+            f"Member {member} of {folder.path} has diverged: NaN or infinity appeared in it.\n"
+            "Choose another member, or an earlier checkpoint."
+        )
+    return own, progress.settings[member]
 
 
 def _group(saved: Checkpoint, name: str) -> tuple[str | None, Checkpoint]:
