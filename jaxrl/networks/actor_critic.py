@@ -1,7 +1,6 @@
 """The actor and the critic: a trunk and a memory each, or one between them, and linear heads."""
 
 import functools
-import math
 from collections.abc import Iterable
 
 import flax.linen as nn
@@ -36,7 +35,7 @@ class ActorCritic:
         actor: nn.Module | None = None,
         critic: nn.Module | None = None,
     ) -> None:
-        self._inputs, self._actions, self._initial_std = inputs, actions, config.actor.initial_std
+        self._inputs, self._actions = inputs, actions
         self._rebuild = functools.partial(
             ActorCritic, inputs=inputs, actions=actions, streams=streams, actor=actor, critic=critic
         )
@@ -59,7 +58,7 @@ class ActorCritic:
         """The same networks, without any rounding to bfloat16."""
         return self._rebuild(self._config.model_copy(update={"precision": "float32"}))
 
-    def init(self, key: Array, observation: Tree) -> Tree:
+    def init(self, key: Array, observation: Tree, log_std: Array) -> Tree:
         seen, _ = self._inputs.expand(observation)
         params: Tree = {"actor": {}, "critic": {}}
         keys, blank = iter(jax.random.split(key, 6)), self.blank_memory(1)
@@ -75,8 +74,7 @@ class ActorCritic:
                 params[name]["memory"] = variables["params"]
             params[name]["head"] = head.init(next(keys), features)["params"]
         if self._actions.dimensions:
-            start = math.log(self._initial_std)
-            params["actor"]["log_std"] = jnp.full(self._actions.dimensions, start, jnp.float32)
+            params["actor"]["log_std"] = jnp.full(self._actions.dimensions, log_std, jnp.float32)
         return params
 
     def blank_memory(self, count: int, critic: bool = True) -> Tree:

@@ -87,7 +87,7 @@ class Agent:
             },
         )
         hyper, lessons = jax.tree.map(jnp.asarray, (hyper or self.learner.hyper, lessons))
-        learner = self.learner.init(learner_key)
+        learner = self.learner.init(learner_key, hyper)
         return State(jax.random.key_data(key), hyper, lessons, standing, learner, play)
 
     def step(self, state: State) -> tuple[State, Metrics]:

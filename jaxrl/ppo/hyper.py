@@ -1,5 +1,6 @@
 """The settings that are numbers, as traced arrays: changing them compiles nothing."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,6 @@ from jax import Array
 
 from jaxrl.config.learning import OptimizerConfig, StreamConfig
 from jaxrl.config.settings import Config
-from jaxrl.config.sweep import TRACED_KEYS  # noqa: F401
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.metrics import Latest, Mean
 
@@ -42,6 +42,7 @@ class Hyper(NamedTuple):
     """A setting that is switched off is None, and its code is left out of the program."""
 
     total_updates: Array
+    initial_log_std: Array
     gamma: Array  # [streams], as are the next two
     strength: Array
     cap: Array
@@ -61,6 +62,7 @@ def make_hyper(
     ppo, settings = config.ppo, streams.values()
     numbers: Tree = {
         "total_updates": config.total_updates,
+        "initial_log_std": math.log(config.actor.initial_std),
         "gamma": np.array([ppo.gamma if s.gamma is None else s.gamma for s in settings]),
         "strength": np.array([s.strength for s in settings]),
         "cap": np.array([s.cap or np.inf for s in settings]),

@@ -113,12 +113,12 @@ class Learner:
         learner.placement = placement
         return learner
 
-    def init(self, key: Array) -> LearnerState:
+    def init(self, key: Array, hyper: Hyper | None = None) -> LearnerState:
         observation, moments = self.observations.zeros(1), self.inputs.init()
         observation = self.inputs.normalize(moments, observation)
         example = self.expand(Transition(observation, self.actions.zeros(1), observation))
         network_key, *keys = jax.random.split(key, 1 + len(self.signals))
-        params = self.networks.init(network_key, observation)
+        params = self.networks.init(network_key, observation, (hyper or self.hyper).initial_log_std)
         for (name, signal), key in zip(self.signals.items(), keys, strict=True):
             params[name] = signal.init(key, example)
         optimizers = self.optimizers(self.hyper, 0.0, self.trained)

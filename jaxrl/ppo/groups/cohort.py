@@ -11,17 +11,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxrl.config.loading import flatten_settings
+from jaxrl.config.sweep import TRACED_KEYS
 from jaxrl.envs.cast import Cast
 from jaxrl.envs.types import Trajectory, Tree, Views
-from jaxrl.ppo.arrays import choose, pick, repeat_columns, take, when, zeros_like_result
+from jaxrl.ppo.arrays import choose, pick, repeat_columns, stack, take, when, zeros_like_result
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.groups.roster import Group
 from jaxrl.ppo.groups.scripts import Scripted, make_script
-from jaxrl.ppo.hyper import TRACED_KEYS, Hyper
+from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.learner import Learner, LearnerState
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.slices import vmap_in_groups
@@ -133,7 +133,7 @@ def form_cohorts(
             kind = cast.kinds[cast.kind_of[first.agents[0]]]
             script = make_script(first.own.script, kind, f"agents.{first.name}.script")
             return Cohort(cast, groups, Scripted(script, kind), None, 1)
-        hyper = jax.tree.map(lambda *each: np.stack(each), *(each.hyper for _, each in members))
+        hyper = stack([each.hyper for _, each in members])
         return Cohort(cast, groups, learner, hyper, first.config.rollout_steps // rollout)
 
     return [gather(members) for members in alike.values()]

@@ -70,13 +70,15 @@ class Policies:
         ]
         return moved
 
-    def init(self, key: Array) -> LearnerState:
-        def start(cohort: Cohort) -> LearnerState:
+    def init(self, key: Array, hyper: GroupsHyper | None = None) -> LearnerState:
+        def start(cohort: Cohort, own: Tree) -> LearnerState:
             # A group starts alike whichever others share its cohort.
             numbers = np.array([cohort.cast.agents.index(g.agents[0]) for g in cohort.groups])
-            return jax.vmap(lambda n: cohort.player.init(jax.random.fold_in(key, n)))(numbers)
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+            return jax.vmap(cohort.player.init)(keys, own)
 
-        return join_cohorts(jnp.int32(0), [start(cohort) for cohort in self.cohorts])
+        states = list(map(start, self.cohorts, (hyper or self.hyper).cohorts))
+        return join_cohorts(jnp.int32(0), states)
 
     def state_of(self, state: LearnerState, group: str) -> LearnerState:
         number, index = self.seats[group]

@@ -30,7 +30,7 @@ class Scripted:
     def placed(self, placement: Placement) -> "Scripted":
         return self
 
-    def init(self, key: Array) -> Tree:
+    def init(self, key: Array, hyper: None) -> Tree:
         return LearnerState._make([None] * len(LearnerState._fields))
 
     def blank_memory(self, count: int, critic: bool) -> None:
