@@ -2,13 +2,14 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import EnvConfig
 from jaxrl.envs.cast import WORLD, Cast
 from jaxrl.envs.clones import Clone, Clones, Outcome
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec, blank_value
+from jaxrl.envs.spaces import ActionSpec, ObservationSpec, blank_value, random_values
 from jaxrl.envs.types import Tree
 from jaxrl.simulators.base import ALONE, Source
 
@@ -19,6 +20,7 @@ class SimulatedClones(Clones):
         self.drawn, self.streams = sorted(config.params), ["extrinsic"]
         self.bootstraps = config.bootstrap_timeouts is not False
         seen = spaces.observation | ({} if spaces.world is None else {WORLD: spaces.world})
+        self._seen = seen
         self.blank = {name: blank_value(space) for name, space in seen.items()}
         if ALONE in seen:
             self.cast, self.actions = None, ActionSpec(spaces.action[ALONE])
@@ -32,6 +34,10 @@ class SimulatedClones(Clones):
     def compact(self, seen: dict[str, Tree]) -> Tree:
         """One clone's observation, from the simulator's dict by agent."""
         return self.observations.compact(seen if self.cast else seen[ALONE])
+
+    def invent(self, rng: np.random.Generator, count: int) -> dict[str, Tree]:
+        """Random observations `[count]` by agent."""
+        return {name: random_values(space, rng, count) for name, space in self._seen.items()}
 
     def reset(self, key: Array, parameters: dict[str, Array]) -> Clone:
         observation = self.compact(jax.tree.map(jnp.asarray, self.blank))

@@ -300,6 +300,20 @@ def blank_value(space: Any) -> Tree:
     )
 
 
+def random_values(space: Any, rng: np.random.Generator, count: int) -> Tree:
+    """`[count]` on the host, evenly among a space's choices and within its bounds or `±1`."""
+
+    def draw(part: Any, blank: np.ndarray) -> np.ndarray:
+        size = (count, *blank.shape)
+        if _choices(part):
+            return rng.integers(np.reshape(_choices(part), blank.shape), size=size)
+        _, _, middle, half = _span(part)
+        values = middle + half * rng.uniform(-1, 1, size)
+        return (values if blank.dtype.kind == "f" else values.round()).astype(blank.dtype)
+
+    return jax.tree.map(draw, _as_tree(space), blank_value(space))
+
+
 def leaf_name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 

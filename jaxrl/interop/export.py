@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.envs.types import Tree
@@ -47,7 +48,7 @@ def export(
     if (target := target.lower()) not in CONTRACTS:
         raise JaxrlError(f"There is no target {target}. {suggest(target, CONTRACTS)}")
     paths = _choose_paths(policy, Path(os.path.expanduser(path)), target, group)
-    steps, finished = _play(policy), []
+    steps, finished = (_invent if policy.agent.clones.source else _play)(policy), []
     for name, file in paths.items():
         learner = copy.copy(policy.agent.learners[name])
         learner.networks = learner.networks.in_float32()
@@ -118,6 +119,13 @@ def _play(policy: Policy) -> list[Tree]:
 
     leaves, structure = jax.tree.flatten(jax.device_get(play(policy.state)))
     return [jax.tree.unflatten(structure, step) for step in zip(*leaves, strict=True)]
+
+
+def _invent(policy: Policy) -> list[Tree]:
+    """Random observations in place of play, so that exporting needs no simulator."""
+    clones: Any = policy.agent.clones
+    rng, compact = np.random.default_rng(0), jax.jit(jax.vmap(clones.compact))
+    return [compact(clones.invent(rng, _CLONES)) for _ in range(_STEPS)]
 
 
 def _seen_by(agent: Any, group: str, observation: Tree) -> Tree:

@@ -1,5 +1,6 @@
 """`jaxrl record`: episodes of a trained policy, saved as demonstrations."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from jaxrl.ppo.evaluate import start_final_lesson
 from jaxrl.recordings.npz import encode_npz, is_our_recording
 from jaxrl.recordings.playing import Episode, gather, play_episodes
 from jaxrl.reporting.group_files import choose_groups, name_files
+from jaxrl.training.hosted.evaluation import HostedEvaluator
 from jaxrl.training.policy import Policy
 from jaxrl.training.run_folder import RunFolder, write_whole
 
@@ -54,6 +56,9 @@ def record_policy(
 def _play(policy: Policy, count: int) -> list[Episode]:
     agent, state, config = policy.agent, policy.state, policy.agent.config
     sample = config.eval.sample
+    if agent.clones.source:
+        with contextlib.closing(HostedEvaluator(agent)) as evaluator:
+            return evaluator.record(state, count)
 
     def start(keys: Array, _numbers: Array) -> Clone:
         return start_final_lesson(agent, keys)

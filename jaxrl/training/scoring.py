@@ -17,7 +17,7 @@ from jaxrl.ppo.learner import LearnerState
 from jaxrl.training.finite import finite_only
 from jaxrl.training.weights import Lender, assemble
 
-_APART_FROM_TRAINING = 2**31 - 1
+APART_FROM_TRAINING = 2**31 - 1
 
 
 class Evaluator:
@@ -30,7 +30,7 @@ class Evaluator:
             agent,
             episodes=settings.episodes,
             sample=settings.sample,
-            opponent=_find_opponent(agent),
+            opponent=find_opponent(agent),
         )
         self._play = jax.jit(
             lambda state, lessons, seed, draw: play(state, _key(seed, draw), lessons=lessons)
@@ -53,7 +53,7 @@ class Evaluator:
         return jax.device_get(play(*member, self._seed, np.uint32(draw)))
 
 
-def _find_opponent(agent: Agent) -> Any:
+def find_opponent(agent: Agent) -> Any:
     plays_itself = any(group.plays_itself for group in agent.groups.values())
     name = agent.config.eval.opponent or ("random" if plays_itself else "self")
     if name.lower() in ("random", "self"):
@@ -66,7 +66,7 @@ def _find_opponent(agent: Agent) -> Any:
 
 
 def _key(seed: jax.Array, draw: jax.Array) -> jax.Array:
-    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), _APART_FROM_TRAINING), draw)
+    return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), APART_FROM_TRAINING), draw)
 
 
 def summarize(*results: Episodes) -> dict[str, float]:

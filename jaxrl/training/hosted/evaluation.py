@@ -18,9 +18,7 @@ from jaxrl.simulators.fleet import Fleet
 from jaxrl.training.hosted.actor import Actor
 from jaxrl.training.hosted.episodes import Part, play_on_host
 from jaxrl.training.hosted.player import Player, lesson_of
-from jaxrl.training.scoring import _APART_FROM_TRAINING as APART_FROM_TRAINING
-from jaxrl.training.scoring import Evaluator
-from jaxrl.training.scoring import _find_opponent as find_opponent
+from jaxrl.training.scoring import APART_FROM_TRAINING, Evaluator, find_opponent
 
 log = logging.getLogger("jaxrl")
 
