@@ -26,6 +26,7 @@ _HOMES = {
     "signals.signal": ["Signal", "Transition"],
     "interop.export": ["export"],
     "fitting": ["fit"],
+    "training.joining": ["join_cluster"],
     "training.policy": ["load"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}

@@ -1,6 +1,7 @@
 """`fit`: a whole run, with its folder, checkpoints and loggers."""
 
 import contextlib
+import functools
 import logging
 import signal
 import time
@@ -19,14 +20,18 @@ from jaxrl.reporting.replay import ReplayWriter
 from jaxrl.simulators.sources import connect
 from jaxrl.training import run_files
 from jaxrl.training.checkpoints import Checkpoints
+from jaxrl.training.cluster import Cluster
+from jaxrl.training.cluster_loop import ClusterLoop
 from jaxrl.training.devices import KEYS_TO_LOWER, find_devices, name_devices
 from jaxrl.training.hosted.evaluation import open_evaluator
 from jaxrl.training.hosted.loop import HostedLoop
 from jaxrl.training.hosted.program import HostedProgram
+from jaxrl.training.joining import join_cluster
 from jaxrl.training.loop import Loop
 from jaxrl.training.program import Program
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
+from jaxrl.training.split import note_idle_devices
 from jaxrl.training.starting import read_start, resume, start
 from jaxrl.training.stopping import catch_signals
 from jaxrl.training.summary import make_summary
@@ -53,7 +58,8 @@ def fit(agent: Agent | Config, callbacks: Iterable[Callback] = ()) -> Result:
     """Train to `total_steps` or a stop rule, on the devices that JAX offers.
 
     Each callback is a function of one record, and runs on a thread of its own. Files are
-    written only if `run_dir` is set. Messages go to the `jaxrl` logger.
+    written only if `run_dir` is set. Messages go to the `jaxrl` logger. Of several processes,
+    only the first runs the callbacks.
     """
     config = agent.config if isinstance(agent, Agent) else agent
     folder = RunFolder(config.run_dir) if config.run_dir else None
@@ -61,9 +67,23 @@ def fit(agent: Agent | Config, callbacks: Iterable[Callback] = ()) -> Result:
         raise JaxrlError("resume=true needs the run_dir to carry on from.")
     # The command cannot rebuild an agent that was made in Python.
     how_to_resume = folder.resume_command if folder and agent is config else "fit with resume=true"
+    cluster = join_cluster(config)
+    with cluster.ending_together(f"To carry on: {how_to_resume}" if folder else "Start again."):
+        cluster.check_settings(config)
+        return _fit(agent, config, callbacks, cluster, folder, how_to_resume)
+
+
+def _fit(
+    agent: Agent | Config,
+    config: Config,
+    callbacks: Iterable[Callback],
+    cluster: Cluster,
+    folder: RunFolder | None,
+    how_to_resume: str,
+) -> Result:
     notes: list[str] = []
     devices = find_devices(config.device, notes.append)
-    callbacks = [*callbacks, *named_callbacks(config)]
+    callbacks = [*callbacks, *named_callbacks(config)] if cluster.leads else []
     if config.log.wandb:
         import_wandb()  # so that a missing extra is named before anything compiles
 
@@ -73,16 +93,18 @@ def fit(agent: Agent | Config, callbacks: Iterable[Callback] = ()) -> Result:
             agent = make_ppo(env, config)
         if agent.groups and not any(group.learns for group in agent.groups.values()):
             raise JaxrlError("Every group is frozen or scripted, so there is nothing to train.")
-        program = (HostedProgram if agent.clones.source else Program)(agent, devices)
+        shared = jax.devices(devices[0].platform) if cluster.size > 1 else devices
+        program = (HostedProgram if agent.clones.source else Program)(agent, shared)
         log.info(program.whereabouts)
+        notes += note_idle_devices(agent, len(program.devices), shared)
         for note in [*notes, *_note_short_updates(agent)]:
             log.warning(note)
         stack.enter_context(_explain_shortages(folder))
         if folder:
-            stack.enter_context(folder.claim(config))
-        loop, compile_seconds = _prepare(agent, program, folder, stack)
-        if folder:
-            stack.enter_context(_record_in(folder, agent, loop))
+            stack.enter_context(cluster.claim(folder, config))
+        loop, compile_seconds = _prepare(agent, program, cluster, folder, stack)
+        if loop.folder:
+            stack.enter_context(_record_in(loop.folder, agent, loop))
         loop.relays += [Relay(callback) for callback in callbacks]
         with catch_signals() as signals:
             try:
@@ -93,12 +115,13 @@ def fit(agent: Agent | Config, callbacks: Iterable[Callback] = ()) -> Result:
         if folder:
             outcome = f"Saved at step {loop.step:,}. To carry on:\n  {how_to_resume}"
         _raise_if_cut_short(loop, signals, outcome)
+        cluster.exchange()  # or a process that has just failed would be waited for on the devices
         try:  # all is saved, so a signal need not wait for the evaluation
             summary = make_summary(agent, loop, reason, compile_seconds)
         except KeyboardInterrupt:
             raise Interrupted(outcome, signal.SIGINT) from None
-        if folder:
-            folder.write_json(run_files.SUMMARY, summary)
+        if loop.folder:
+            loop.folder.write_json(run_files.SUMMARY, summary)
         return Result(loop.state, summary)
 
 
@@ -112,20 +135,29 @@ def _note_short_updates(agent: Agent) -> Iterator[str]:
 
 
 def _prepare(
-    agent: Agent, program: Program, folder: RunFolder | None, stack: contextlib.ExitStack
+    agent: Agent,
+    program: Program,
+    cluster: Cluster,
+    folder: RunFolder | None,
+    stack: contextlib.ExitStack,
 ) -> tuple[Loop, float]:
     """Read what the run starts from before compiling, so that a refusal comes quickly."""
-    checkpoints = Checkpoints(folder, log.warning) if folder else None
+    checkpoints = Checkpoints(folder, log.warning, cluster) if folder else None
     saved, donors = read_start(agent, len(program.devices), checkpoints, log.warning)
-    evaluator = stack.enter_context(open_evaluator(agent, program.devices[0]))
+    cluster.check_same({"the checkpoint": saved and saved.path.name}, "Is their disk shared?")
+    own = next(each for each in program.devices if each.process_index == jax.process_index())
+    evaluator = stack.enter_context(open_evaluator(agent, own))
 
     started = time.perf_counter()
     program.compile()
     state, metrics, progress = resume(agent, program, saved) if saved else start(program, donors)
     parts = program, state, metrics, progress, evaluator
-    loop = (HostedLoop if agent.clones.source else Loop)(*parts, [], folder, checkpoints)
+    kind: Any = HostedLoop if agent.clones.source else Loop
+    if cluster.size > 1:
+        kind = functools.partial(ClusterLoop, cluster=cluster)
+    loop = kind(*parts, [], folder if cluster.leads else None, checkpoints)
     stack.callback(loop.close)
-    if checkpoints and agent.config.resume:
+    if checkpoints and agent.config.resume and cluster.leads:
         checkpoints.set_aside_after(loop.step)
         where = f"Resuming at step {loop.step:,} of {agent.config.total_steps:,}."
         log.info(where if saved else "No checkpoint yet: starting afresh.")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _NAMING_KEYS = ("run_dir", "resume", "env.id", "seed")
 # With nothing but these, the default task is surely not what is meant.
-_RESUMING_KEYS = {"run_dir", "resume", "total_steps", "device"}
+_RESUMING_KEYS = {"run_dir", "resume", "total_steps", "device", "cluster"}
 
 
 def run(settings: list[str], show: bool) -> None:
@@ -34,8 +34,10 @@ def run(settings: list[str], show: bool) -> None:
     folder.check_usable(config)
     _prepare_process(config)
     from jaxrl.fitting import fit
+    from jaxrl.training.joining import join_cluster
 
     console = open_console()
+    console.quiet = not join_cluster(config).leads
     with TerminalProgress(config, console) as progress:
         summary = fit(config, [progress]).summary
     console.print(describe_summary(summary))
@@ -107,7 +109,8 @@ def _resolve(settings: list[str]) -> tuple[Config, RunFolder]:
     run_dir = config.run_dir or f"runs/{name}" + (f"-seed{config.seed}" if config.seed else "")
     folder = RunFolder(run_dir)
     resumes = config.resume and folder.holds_run
-    if config.resume and not resumes and given.keys() <= _RESUMING_KEYS:
+    sections = {key.partition(".")[0] for key in given}
+    if config.resume and not resumes and sections <= _RESUMING_KEYS:
         raise JaxrlError(f"There is no run to resume in {run_dir}. Name its folder with run_dir.")
     if not files:
         config = folder.read_config(*settings) if resumes else load_config(*settings)

@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from jaxrl.config.cluster import ClusterConfig
 from jaxrl.config.fields import (
     AnyCase,
     Number,
@@ -175,6 +176,7 @@ class Config(Section):
     checkpoint: CheckpointConfig = CheckpointConfig()
     eval: EvalConfig = EvalConfig()
     stop: StopConfig = StopConfig()
+    cluster: ClusterConfig = ClusterConfig()
 
     @property
     def population(self) -> int:

@@ -14,8 +14,11 @@ import numpy as np
 from jaxrl.config.errors import JaxrlError, first_line
 from jaxrl.envs.types import Tree
 from jaxrl.training import run_files
+from jaxrl.training.cluster import ALONE, Cluster
+from jaxrl.training.devices import fetch, lies_elsewhere
 from jaxrl.training.progress import best_of, rank
 from jaxrl.training.run_folder import RunFolder, check_format
+from jaxrl.training.shards import digest_all_shards, digest_own_shards
 
 
 class Checkpoint(NamedTuple):
@@ -59,8 +62,10 @@ class Checkpoint(NamedTuple):
 class Checkpoints:
     """The checkpoints of a run, each in a folder named by its step."""
 
-    def __init__(self, folder: RunFolder, notify: Callable[[str], object]) -> None:
-        self._folder, self._notify = folder, notify
+    def __init__(
+        self, folder: RunFolder, notify: Callable[[str], object], cluster: Cluster = ALONE
+    ) -> None:
+        self._folder, self._notify, self._cluster = folder, notify, cluster
         self._path = (folder / run_files.CHECKPOINTS).absolute()
         self._writer = ThreadPoolExecutor(1, "jaxrl-checkpoint")
         self._saving: Future[None] | None = None
@@ -73,7 +78,7 @@ class Checkpoints:
     def save(self, step: int, tree: Tree, info: dict[str, Any], keep: int) -> None:
         """Write in the background. `info["scores"]` ranks the members and the checkpoints."""
         self.wait()
-        self._saving = self._writer.submit(self._write, step, tree, info, keep)
+        self._saving = self._writer.submit(self._write, step, _named_leaves(tree), info, keep)
 
     def wait(self, only_if_done: bool = False) -> None:
         """Finish the save under way, and raise its error if it failed."""
@@ -111,18 +116,33 @@ class Checkpoints:
             (self._path / str(later)).rename(self._path / f"damaged-{later}")
         self._remove_unfinished()
 
-    def _write(self, step: int, tree: Tree, info: dict[str, Any], keep: int) -> None:
-        arrays = named_arrays(tree)
-        info = json.loads(json.dumps(info | {"format": run_files.FORMAT}))
+    def _write(self, step: int, leaves: dict[str, Any], info: dict[str, Any], keep: int) -> None:
+        sharded = {name: leaf for name, leaf in leaves.items() if lies_elsewhere(leaf)}
+        arrays = named_arrays({name: leaves[name] for name in leaves.keys() - sharded.keys()})
+        info = json.loads(json.dumps(info | self._describe(sharded) | {"format": run_files.FORMAT}))
         metadata = info | {"digest": _seal(arrays, info)}
         try:
-            self._folder.sync_records()
-            with _checkpointer() as orbax:
-                orbax.save(self._path / str(step), arrays, custom_metadata=metadata)
+            if self._cluster.leads:
+                self._folder.sync_records()
+            with _checkpointer(self._cluster) as orbax:
+                orbax.save(self._path / str(step), arrays | sharded, custom_metadata=metadata)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
             self._remove_unfinished()
             raise self._folder.cannot_write(f"checkpoint {step}: {_brief(error)}") from error
         self._scores[step] = max(map(rank, info["scores"]))
+        if self._cluster.leads:
+            self._keep_only(keep)
+
+    def _describe(self, sharded: dict[str, jax.Array]) -> dict[str, Any]:
+        """How the arrays that lie in several processes are cut, and a digest of their shards."""
+        if not sharded:
+            return {}
+        return {
+            "shard_shapes": {name: x.sharding.shard_shape(x.shape) for name, x in sharded.items()},
+            "shard_digest": hex(sum(self._cluster.exchange(digest_own_shards(sharded), "saving"))),
+        }
+
+    def _keep_only(self, keep: int) -> None:
         steps = self.steps()
         for old in set(steps[:-keep]) - {max(reversed(steps), key=self._score)}:
             # Renamed first, so that a crash leaves no half of a checkpoint under its step.
@@ -137,8 +157,11 @@ class Checkpoints:
         path, info = self._path / str(step), self._info(step)
         check_format(path, info["format"])
         with _checkpointer() as orbax:
-            arrays = {name: np.asarray(array) for name, array in orbax.restore(path).items()}
-        if info.pop("digest") != _seal(arrays, info):
+            arrays = _restore_on_host(orbax, path)
+        if shapes := info.get("shard_shapes", {}):
+            info["shard_digest"] = hex(digest_all_shards(arrays, shapes))
+        whole = {name: arrays[name] for name in arrays.keys() - shapes.keys()}
+        if info.pop("digest") != _seal(whole, info):
             raise ValueError("its digest does not match")
         return Checkpoint(path, arrays, info)
 
@@ -157,9 +180,12 @@ class Checkpoints:
 
 def named_arrays(tree: Tree) -> dict[str, np.ndarray]:
     """Host copies of the leaves by their paths, without empty ones, which Orbax refuses."""
+    return {name: np.asarray(leaf) for name, leaf in fetch(_named_leaves(tree)).items()}
+
+
+def _named_leaves(tree: Tree) -> dict[str, Any]:
     plain = jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
-    leaves = jax.tree.leaves_with_path(jax.device_get(plain))
-    return {_name(path): np.asarray(leaf) for path, leaf in leaves if leaf.size}
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(plain) if leaf.size}
 
 
 def leaf_names(tree: Tree) -> list[str]:
@@ -197,7 +223,21 @@ def _brief(error: Exception) -> str:
     return first_line(cause).partition(" [source")[0] or type(cause).__name__
 
 
-def _checkpointer() -> Any:
+def _restore_on_host(checkpointer: Any, path: Path) -> dict[str, np.ndarray]:
+    """Orbax would otherwise look for the devices that the arrays were saved from."""
+    from orbax.checkpoint import RestoreArgs
+
+    names = checkpointer.metadata(path).item_metadata.tree
+    on_host = dict.fromkeys(names, RestoreArgs(restore_type=np.ndarray))
+    restored = checkpointer.restore(path, restore_args=on_host)
+    return {name: np.asarray(array) for name, array in restored.items()}
+
+
+def _checkpointer(cluster: Cluster = ALONE) -> Any:
     import orbax.checkpoint as orbax  # slow to import, and not needed before the first save
 
-    return orbax.Checkpointer(orbax.PyTreeCheckpointHandler())
+    # Unless they are listed, the processes wait for each other on the devices, which are training.
+    processes = set(range(cluster.size)) if cluster.size > 1 else {jax.process_index()}
+    options = orbax.options.MultiprocessingOptions(min(processes), processes)
+    handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=options)
+    return orbax.Checkpointer(handler, multiprocessing_options=options)

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import psutil
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxrl.config.errors import JaxrlError, first_line
+from jaxrl.envs.types import Tree
 
 _HOW_TO_GET = {
     "gpu": 'an NVIDIA driver and JAX\'s CUDA build: pip install -U "jax[cuda13]" (Linux or WSL)',
@@ -50,8 +53,42 @@ def name_devices(devices: list[Any]) -> list[str]:
     ]
 
 
+def lies_elsewhere(leaf: Any) -> bool:
+    """Whether other processes hold parts of this array that this one lacks."""
+    return isinstance(leaf, jax.Array) and not (
+        leaf.is_fully_addressable or leaf.is_fully_replicated
+    )
+
+
+def fetch(tree: Tree) -> Tree:
+    """`jax.device_get` for sharded arrays too. All processes must call it, in the same order."""
+    leaves, structure = jax.tree.flatten(tree)
+    if far := {index: leaf for index, leaf in enumerate(leaves) if lies_elsewhere(leaf)}:
+        everywhere = NamedSharding(next(iter(far.values())).sharding.mesh, PartitionSpec())
+        far = jax.jit(_unchanged, out_shardings=everywhere)(far)
+    return jax.device_get(structure.unflatten(far.get(i, leaf) for i, leaf in enumerate(leaves)))
+
+
+def _unchanged(tree: Tree) -> Tree:
+    return tree
+
+
+def place(tree: Tree, shardings: Tree) -> Tree:
+    """`jax.device_put`, in which each of several processes moves only its own shards."""
+
+    def place_leaf(sharding: NamedSharding, leaf: Any) -> Any:
+        if sharding.is_fully_addressable or not getattr(leaf, "is_fully_addressable", True):
+            return jax.device_put(leaf, sharding)
+        whole = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+        return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+
+    return jax.tree.map(place_leaf, jax.tree.broadcast(shardings, tree), tree)
+
+
 def check_memory(needed: float, devices: list[Any]) -> None:
-    """Refuse a run that needs more bytes than all of `devices` have between them."""
+    """Refuse a run that needs more bytes than `devices` have. Each process checks its share."""
+    own = [d for d in devices if d.process_index == jax.process_index()]
+    needed, devices = needed * len(own) / len(devices), own
     if devices[0].platform == "cpu":
         available = _host_memory()
     else:

@@ -269,11 +269,14 @@ class Loop:
 
     def _save_if_due(self) -> None:
         every = self.config.checkpoint.every
-        overdue = self.progress.seconds - self._saved.seconds >= CHECKPOINT_SECONDS
+        overdue = self._is_overdue()
         if self._due(every) or self._due(self.config.eval.every) or (overdue and every is None):
             self._save()
         elif self.checkpoints:
             self.checkpoints.wait(only_if_done=True)
+
+    def _is_overdue(self) -> bool:
+        return self.progress.seconds - self._saved.seconds >= CHECKPOINT_SECONDS
 
     def _check_state(self) -> None:
         if found := set_aside(self.progress, find_in_state(self.program, self.state), self.step):
@@ -291,4 +294,7 @@ class Loop:
                 dataclasses.asdict(self._saved) | layout,
                 self.config.checkpoint.keep,
             )
-            self.after_save(self.state, self._saved)
+            self._announce_save()
+
+    def _announce_save(self) -> None:
+        self.after_save(self.state, self._saved)

@@ -18,8 +18,8 @@ from jaxrl.ppo.members import starting_numbers
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.ppo.slices import vmap_in_groups
 from jaxrl.ppo.train import run_updates
-from jaxrl.training.devices import check_memory, name_devices, tidying_up_afterwards
-from jaxrl.training.split import AXIS, members_together, split_work
+from jaxrl.training.devices import check_memory, fetch, name_devices, place, tidying_up_afterwards
+from jaxrl.training.split import AXIS, CLONE_AXIS, choose_devices, members_together, split_work
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
@@ -39,12 +39,12 @@ class Program:
     def __init__(self, agent: Agent, devices: list[Any]) -> None:
         self.config = agent.config
         member_ways, placement = split_work(agent, devices)
-        self.devices = devices[: member_ways * placement.shards * placement.workers]
-        self._mesh = Mesh(np.array(self.devices), (AXIS,))
+        self.devices = choose_devices(devices, member_ways * placement.shards * placement.workers)
+        self._mesh = Mesh(np.array(self.devices).reshape(member_ways, -1), (AXIS, CLONE_AXIS))
         self.agent = agent.placed(placement)
         self._together = members_together(self.agent, self.config.population // member_ways)
         self._member_ways = member_ways
-        axis = AXIS if placement.shards > 1 else None
+        axis = CLONE_AXIS if placement.shards > 1 else None
         members = [AXIS if member_ways > 1 else None] * (self.config.population > 1)
         self._whole, self._by_clone = Spec(*members), Spec(*members, axis)
         specs: Tree = dict.fromkeys(State._fields, self._whole) | {"play": self._by_clone}
@@ -98,9 +98,7 @@ class Program:
     def put(self, tree: Tree, specs: Tree = None) -> Tree:
         """Move a state from the host to where it belongs, or any tree by its `specs`."""
         specs = self._state_specs if specs is None else specs
-        return jax.device_put(
-            tree, jax.tree.map(lambda spec: NamedSharding(self._mesh, spec), specs)
-        )
+        return place(tree, jax.tree.map(lambda spec: NamedSharding(self._mesh, spec), specs))
 
     def put_whole(self, tree: Tree) -> Tree:
         """Move a tree that every shard holds all of, such as metrics."""
@@ -108,7 +106,7 @@ class Program:
 
     def members(self, tree: Tree) -> list[Tree]:
         """Fetch a tree to the host, as one tree for each member."""
-        tree = jax.device_get(tree)
+        tree = fetch(tree)
         if self.config.population == 1:
             return [tree]
         return [jax.tree.map(lambda x, i=i: x[i], tree) for i in range(self.config.population)]
@@ -129,7 +127,8 @@ class Program:
             self._spread(collect, (self._state_specs,), self._by_clone).lower(state).compile()
         )
         times: list[float] = []
-        while len(times) < 5 and sum(times) < 0.1:
+        # Several processes must all make equally many calls.
+        while len(times) < 5 and (sum(times) < 0.1 or self._mesh.is_multi_process):
             start = time.perf_counter()
             jax.block_until_ready(compiled(state))
             times.append(time.perf_counter() - start)

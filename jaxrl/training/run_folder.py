@@ -22,9 +22,10 @@ log = logging.getLogger("jaxrl")
 
 # What may differ when a run is resumed: none of it changes what has been learned so far.
 _FREE_ON_RESUME = re.compile(
-    r"(total_steps|device|precision|run_dir|resume|log|checkpoint|eval|stop"
+    r"(total_steps|device|precision|run_dir|resume|cluster|log|checkpoint|eval|stop"
     r"|agents\..*\.(stop|total_steps)|env\.(overlap|workers|timeout|restarts|fmu\.path))(\..*)?"
 )
+_UNSAVED = ("run_dir", "resume", "cluster")
 _HEADER = "# jaxrl run, format "
 
 
@@ -97,7 +98,7 @@ class RunFolder:
                 metrics.seek(0)
                 metrics_bytes = sum(len(line) for line in metrics if line.endswith(b"\n"))
             metrics.truncate(metrics_bytes)
-        settings = {k: v for k, v in config.as_plain().items() if k not in ("run_dir", "resume")}
+        settings = {k: v for k, v in config.as_plain().items() if k not in _UNSAVED}
         text = f"{_HEADER}{run_files.FORMAT}\n{format_yaml(settings)}"
         write_whole(self / run_files.CONFIG, text.encode())
         for name in (run_files.SUMMARY, run_files.STOP):
