@@ -20,6 +20,7 @@ _HOMES = {
     "ppo.learner": ["Learner"],
     "ppo.losses": ["Batch", "Coefficients", "log_ratio", "ppo_loss", "value_loss"],
     "ppo.making": ["make_ppo"],
+    "ppo.members": ["make_members"],
     "ppo.train": ["make_train"],
     "ppo.update": ["update"],
     "recordings.types": ["Recording"],

@@ -2,48 +2,46 @@
 
 import io
 import json
-import os
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxrl.cli.process import open_console, set_up_jax
+from jaxrl.cli.multirun import plan_runs, train_all
+from jaxrl.cli.process import open_console, prepare_process
+from jaxrl.cli.training import resolve, train
+from jaxrl.config.choices import find_choices
 from jaxrl.config.errors import JaxrlError
-from jaxrl.config.loading import convert_to_text, load_config, split_argument
-from jaxrl.config.overrides import FILE_KEYS
-from jaxrl.config.settings import Config
+from jaxrl.config.loading import convert_to_text
 from jaxrl.config.yaml_text import format_yaml
-from jaxrl.reporting.terminal import TerminalProgress, describe_evaluation, describe_summary
+from jaxrl.reporting.terminal import describe_evaluation
 from jaxrl.training import run_files
 from jaxrl.training.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from jaxrl.training.policy import Policy
 
-_NAMING_KEYS = ("run_dir", "resume", "env.id", "seed")
-# With nothing but these, the default task is surely not what is meant.
-_RESUMING_KEYS = {"run_dir", "resume", "total_steps", "device", "cluster"}
 
-
-def run(settings: list[str], show: bool) -> None:
-    config, folder = _resolve(settings)
+def run(settings: list[str], show: bool, multirun: bool) -> None:
+    if multirun:
+        return _run_several(settings, show)
+    try:
+        config, folder = resolve(settings)
+    except JaxrlError as error:
+        if find_choices(settings):
+            raise JaxrlError(f"{error}\nFor a run with each value in turn, add -m.") from error
+        raise
     if show:
-        _print_yaml(format_yaml(config.as_plain()))
-        return
+        return _print_yaml(format_yaml(config.as_plain()))
     folder.check_usable(config)
-    _prepare_process(config)
-    from jaxrl.fitting import fit
-    from jaxrl.training.joining import join_cluster
+    prepare_process(config)
+    train(config, folder, open_console())
 
-    console = open_console()
-    console.quiet = not join_cluster(config).leads
-    with TerminalProgress(config, console) as progress:
-        summary = fit(config, [progress]).summary
-    console.print(describe_summary(summary))
-    console.print(f"The run is in {folder.path}.")
-    if summary["ended_by"] == "request":
-        console.print(f"To carry on:\n  {folder.resume_command}")
+
+def _run_several(settings: list[str], show: bool) -> None:
+    runs = plan_runs(settings)
+    if show:
+        return _print_yaml("---\n".join(format_yaml(each.config.as_plain()) for each in runs))
+    train_all(runs)
 
 
 def evaluate(as_json: bool, **source: Any) -> None:
@@ -98,46 +96,12 @@ def _print_yaml(text: str) -> None:
     print(text, end="")
 
 
-def _resolve(settings: list[str]) -> tuple[Config, RunFolder]:
-    """The config and its folder. Without a file, a resumed run keeps its own settings."""
-    given = dict(map(split_argument, settings))
-    # Overrides that fit the run's own settings need not fit the defaults, so few are read yet.
-    naming = (f"{key}={given[key]}" for key in _NAMING_KEYS if key in given)
-    files = [Path(given[key]).stem for key in FILE_KEYS if key in given]
-    config = load_config(*(settings if files else naming))
-    name = re.sub(r"[^\w-]", "_", "-".join(files) or config.env.id)
-    run_dir = config.run_dir or f"runs/{name}" + (f"-seed{config.seed}" if config.seed else "")
-    folder = RunFolder(run_dir)
-    resumes = config.resume and folder.holds_run
-    sections = {key.partition(".")[0] for key in given}
-    if config.resume and not resumes and sections <= _RESUMING_KEYS:
-        raise JaxrlError(f"There is no run to resume in {run_dir}. Name its folder with run_dir.")
-    if not files:
-        config = folder.read_config(*settings) if resumes else load_config(*settings)
-    elif resumes and not config.init_from:
-        config = config.model_copy(update={"init_from": folder.read_config().init_from})
-    return config.model_copy(update={"run_dir": run_dir}), folder
-
-
-def _prepare_process(config: Config) -> None:
-    if config.device == "cpu":  # or JAX would still take most of a GPU's memory
-        os.environ.setdefault("JAX_PLATFORMS", "cpu")
-    set_up_jax()
-    sys.unraisablehook = _report_unraisable
-
-
-def _report_unraisable(event: Any) -> None:
-    # After a failure, which we explain, Orbax's other reads and writes find their loop closed.
-    if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
-
-
 def _load(
     run: str, settings: list[str], checkpoint: str, member: int | None
 ) -> tuple["Policy", Any]:
     # A run that was trained on a GPU should open on a machine without one.
     config = RunFolder(run).read_config("device=auto", "pbt=null", *settings)
-    _prepare_process(config)
+    prepare_process(config)
     import jax
 
     from jaxrl.ppo.making import make_ppo

@@ -15,6 +15,9 @@ examples:
   jaxrl run exp=car
   jaxrl run env.id=Acrobot-v1 total_steps=1e6 actor.hidden=[128,128]
   jaxrl run exp=my_experiment.yaml seeds=8 device=gpu
+  jaxrl run exp=cartpole seeds=4 sweep.actor.lr=[1e-4,3e-4,1e-3]
+  jaxrl run exp=cartpole seeds=16 sweep.actor.lr.log=[1e-5,1e-2] pbt=true
+  jaxrl run -m exp=cartpole actor.hidden=[64],[128,128] ppo.epochs=2,4
   jaxrl run exp=car mlagents=trainer_config.yaml
   jaxrl run run_dir=runs/car resume=true
 
@@ -33,6 +36,9 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     run.add_argument("--show", action="store_true", help="print the settings and do not train")
+    run.add_argument(
+        "-m", "--multirun", action="store_true", help="one run for each choice, as in key=A,B"
+    )
     evaluate = add("eval", help="score a run's policy on fresh episodes")
     play = add("play", help="write a GIF of one episode")
     record = add("record", help="save episodes of a run's policy as demonstrations")

@@ -2,14 +2,25 @@
 
 import logging
 import os
+import sys
+from typing import Any
 
 import platformdirs
 import psutil
 from rich.console import Console
 
+from jaxrl.config.settings import Config
+
 # Beyond this, the shards of a minibatch are too small to gain from more.
 _MOST_CPU_DEVICES = 16
 _CACHE_BYTES = 2 * 1024**3
+
+
+def prepare_process(config: Config) -> None:
+    if config.device == "cpu":  # or JAX would still take most of a GPU's memory
+        os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    set_up_jax()
+    sys.unraisablehook = _report_unraisable
 
 
 def set_up_jax() -> None:
@@ -39,3 +50,9 @@ def open_console(stderr: bool = False) -> Console:
     # Orbax logs a traceback for each failure that it also raises, and that we then explain.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     return console
+
+
+def _report_unraisable(event: Any) -> None:
+    # After a failure, which we explain, Orbax's other reads and writes find their loop closed.
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)

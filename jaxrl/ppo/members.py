@@ -72,7 +72,7 @@ def _check_sweep(agent: Agent) -> None:
         members = [as_member(agent, {key: value}) for value in spread.corners]
         if is_parameter(key) and not _fit_one_program(agent, members):
             raise JaxrlError(
-                f"sweep.{key}: this fixes a shape or a space, which all members share. "
+                f"sweep.{key}: this sets a shape, a space or a simulator, which all members share. "
                 f"To train one run after another: jaxrl run -m {key}=A,B"
             )
         contents = {b"".join(x.tobytes() for x in jax.tree.leaves(_numbers(m))) for m in members}
@@ -85,8 +85,8 @@ def _check_sweep(agent: Agent) -> None:
 
 def _fit_one_program(agent: Agent, members: list[Agent]) -> bool:
     clones = agent.clones
-    if clones.source:
-        return True
+    if clones.source:  # whose parameters are those of all members
+        return False
     # A spread's ends are its first and last values, and most grids are in order too.
     ends = [member.config.env for member in (members[0], members[-1])]
     compiled_in = agent.config.env.params.keys() - clones.drawn

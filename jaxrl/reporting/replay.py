@@ -20,6 +20,7 @@ from jaxrl.ppo.evaluate import play_step, start_final_lesson
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.training import run_files
 from jaxrl.training.loop import CHECKPOINT_SECONDS, Loop
+from jaxrl.training.population import lessons_of
 from jaxrl.training.progress import Progress
 from jaxrl.training.run_folder import RunFolder, write_whole
 
@@ -49,20 +50,25 @@ class Replayer:
         self._start, self._advance = jax.jit(self._first_clone), jax.jit(self._stretch)
 
     def write(
-        self, state: LearnerState, path: Path, seed: int = 0, loops: bool = True
+        self,
+        state: LearnerState,
+        path: Path,
+        seed: int = 0,
+        lessons: Tree = None,
+        loops: bool = True,
     ) -> tuple[float, int]:
         """Write the GIF, and return the episode's return and length."""
         if path.suffix.lower() != ".gif" or path.is_dir():
             raise JaxrlError(f"A replay is a file whose name ends in .gif, and {path} is not.")
         if not path.parent.is_dir():
             raise JaxrlError(f"There is no folder {path.parent} to write the replay in.")
-        episode = self.play(state, seed)
+        episode = self.play(state, seed, lessons)
         write_whole(path, self._film(episode.shown, loops))
         return episode.total, episode.length
 
-    def play(self, state: LearnerState, seed: int = 0) -> Episode:
+    def play(self, state: LearnerState, seed: int = 0, lessons: Tree = None) -> Episode:
         limit = self._agent.config.eval.max_steps
-        carry = self._start(np.uint32(seed))
+        carry = self._start(np.uint32(seed), lessons)
         kept = [jax.device_get(carry[1])]
         total, length, is_over = 0.0, 0, False
         while not is_over and length < limit:
@@ -83,9 +89,9 @@ class Replayer:
         shown = [jax.tree.map(itemgetter(visited[t][1]), visited[t][0]) for t in times]
         return Episode(total, length, shown)
 
-    def _first_clone(self, seed: jax.Array) -> tuple[jax.Array, Clone]:
+    def _first_clone(self, seed: jax.Array, lessons: Tree) -> tuple[jax.Array, Clone]:
         keys = jax.random.split(jax.random.key(seed))
-        return keys[0], start_final_lesson(self._agent, keys[1:])
+        return keys[0], start_final_lesson(self._agent, keys[1:], lessons)
 
     def _stretch(self, state: LearnerState, carry: tuple[jax.Array, Clone]) -> Tree:
         def step(clones: Clone, key: jax.Array) -> Tree:
@@ -119,7 +125,7 @@ class ReplayWriter:
 
     def __init__(self, agent: Agent, loop: Loop, folder: RunFolder) -> None:
         self._replayer, self._loop, self._path = Replayer(agent), loop, folder / run_files.REPLAY
-        self._pool = ThreadPoolExecutor(1, "jaxrl-replay")
+        self._agent, self._pool = agent, ThreadPoolExecutor(1, "jaxrl-replay")
         self._writing: Future | None = None
         self._last = loop.progress.seconds
         if agent.config.log.replay:
@@ -136,12 +142,13 @@ class ReplayWriter:
         if progress.seconds - self._last >= CHECKPOINT_SECONDS and not is_busy:
             self._last = progress.seconds
             best = self._loop.program.members(state.learner)[progress.best_member]
-            self._writing = self._pool.submit(self._write, best, progress.updates)
+            lessons = lessons_of(self._agent, progress, progress.best_member)
+            self._writing = self._pool.submit(self._write, best, progress.updates, lessons)
 
-    def _write(self, state: LearnerState, seed: int) -> None:
+    def _write(self, state: LearnerState, seed: int, lessons: Tree) -> None:
         try:
             # A browser that loops a GIF takes a tenth of a core, perhaps from the training.
-            self._replayer.write(state, self._path, seed, loops=False)
+            self._replayer.write(state, self._path, seed, lessons, loops=False)
         except Exception as error:  # a picture is not worth a run
             log.warning("The replay failed: %s", error)
 

@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Column
 
 from jaxrl.config.settings import Config
+from jaxrl.reporting.tables import describe_population
 
 # Plain lines come no more often than this, so that a log file stays readable.
 PLAIN_SECONDS = 2.0
@@ -47,7 +48,7 @@ class TerminalProgress:
 
     def __call__(self, record: dict[str, float]) -> None:
         self._members.append(record)
-        if len(self._members) < self._config.seeds:
+        if len(self._members) < self._config.population:
             return
         records, self._members = self._members, []
         if self._console.is_interactive:
@@ -62,18 +63,21 @@ class TerminalProgress:
 
     def _describe(self, records: list[dict[str, float]]) -> str:
         step, speed = int(records[0]["step"]), records[0]["speed/steps_per_second"]
-        parts = [f"step {step:,}"]
+        parts, everyone = [f"step {step:,}"], len(records)
+        spent, records = records[0]["time"], [r for r in records if "diverged" not in r]
         if returns := [
             r["episode/average_return"] for r in records if "episode/average_return" in r
         ]:
-            parts.append(f"return {statistics.fmean(returns):.4g}")
+            best = f" (best {max(returns):.4g})" * (everyone > 1)
+            parts.append(f"return {statistics.fmean(returns):.4g}{best}")
+        if len(records) < everyone:
+            parts.append(f"{everyone - len(records)} diverged")
         if ratings := [v for r in records for k, v in r.items() if k.startswith("self_play/elo/")]:
             parts.append(f"Elo {statistics.fmean(ratings):.0f}")
         for name, parameter in self._config.env.params.items():
             if parameter.lessons:
                 lesson = statistics.median_low(int(r[f"lesson/{name}"]) for r in records)
                 parts.append(f"lesson {parameter.lessons[lesson].name}")
-        spent = records[0]["time"]
         limit = min(spent * self._total / step, self._config.stop.seconds or math.inf)
         left = datetime.timedelta(seconds=round(max(limit - spent, 0)))
         return "  ".join([*parts, f"{speed:,.0f} steps/s", f"{left} left"])
@@ -117,10 +121,6 @@ def describe_summary(summary: dict[str, Any]) -> str:
     lines += [f"Lesson of {name}: {lesson}." for name, lesson in summary["lessons"].items()]
     if summary["eval"]:
         lines.append(describe_evaluation(summary["eval"]))
-    if summary["eval"] and "members" in summary:
-        returns = sorted(member["eval"]["return_mean"] for member in summary["members"])
-        lines.append(
-            f"The {len(returns)} members score from {returns[0]:.4g} to {returns[-1]:.4g}, "
-            f"with a median of {statistics.median(returns):.4g}."
-        )
+    if "members" in summary:
+        lines += describe_population(summary)
     return "\n".join(lines)

@@ -58,15 +58,18 @@ def evaluate_members(
     if count > 1 and program.devices[0].platform != "cpu" and not agent.clones.source:
         played = evaluator.together(list(islice(cycle(tasks), count)), draw)  # always one shape
     else:
-        played = [evaluator(state, draw, lessons) for state, lessons in tasks]
+        played = [
+            evaluator(state, draw, own) if own else evaluator(state, draw) for state, own in tasks
+        ]
     results = dict(zip(sound, played, strict=False))
     # If none is finite, summing them up reports it.
     return {m: each for m, each in results.items() if np.isfinite(each.total).all()} or results
 
 
 def lessons_of(agent: Agent, progress: Progress, member: int) -> Tree:
+    """A member's own environment parameters, or None if they are the run's."""
     varies = any(map(is_parameter, agent.config.sweep))
-    return (as_member(agent, progress.settings[member]) if varies else agent).lessons
+    return as_member(agent, progress.settings[member]).lessons if varies else None
 
 
 def evolves_now(config: Config, updates: int) -> bool:

@@ -59,6 +59,7 @@ def make_summary(agent: Agent, loop: Loop, reason: str, compile_seconds: float) 
         summary["groups"] = members[progress.best_member]["groups"]
     if config.population > 1:
         summary |= _describe_population(config, progress, members)
+    summary["average_return"] = progress.scores[progress.best_member].average
     if config.pbt and loop.folder:
         summary["lineage"] = trace_lineage(config, loop.folder.read_records(), progress.best_member)
     return summary

@@ -53,7 +53,7 @@ def population(tmp_path_factory):
 def test_seeds_trains_members_that_each_have_their_own_results(population, reference):
     folder, out = population
     result, lines = summary(folder), records(folder)
-    assert "The 2 members score from" in out
+    assert "Over 2 members, the interquartile mean" in out
     assert [(line["step"], line["member"]) for line in lines] == [
         (step, member) for step in range(64, TOTAL + 1, 64) for member in (0, 1)
     ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from jaxrl.reporting.monitor.band import Band
 from jaxrl.reporting.monitor.envelope import Envelope, Point
 from jaxrl.reporting.monitor.tail import Tail
 
@@ -16,6 +17,7 @@ MAX_GROUPS = 64
 GROUP_BUCKETS = 64
 MAX_OPEN_NAMES = 32
 MAX_LESSON_CHANGES = 100
+MAX_SETTINGS = 4
 TIME_SHARES = ("collect", "learn", "host")
 
 _RETURNS = {"episode/return", "episode/average_return", "episode/q0", "eval/return_mean"}
@@ -28,7 +30,8 @@ _CURVES = _RETURNS | {
 }
 _FIXED_NAMES = _CURVES | {"step", "time", *(f"time_share/{part}" for part in TIME_SHARES)}
 # Settings and users' code add names that start with these.
-_LOSS, _LESSON = "loss/", "lesson/"
+_LOSS, _LESSON, _SWEPT = "loss/", "lesson/", "sweep/"
+_BANDED = "episode/average_return"
 
 Record = dict[str, Any]
 
@@ -73,10 +76,12 @@ class Metrics:
 class Member:
     def __init__(self, groups: Sequence[str]) -> None:
         self._whole = Metrics()
+        self._newest: Record = {}
         self._group_names = set(groups)
         self._groups = {group: Metrics() for group in groups[:MAX_GROUPS]}
 
     def extend(self, records: list[Record]) -> None:
+        self._newest = records[-1]
         for key in sorted(set().union(*records)):
             name, _, group = key.rpartition("/")
             # A name has two parts of its own, so `episode/return` is no group's called "return".
@@ -93,7 +98,10 @@ class Member:
             curves.pop("episode/length", None)  # it would pass for the group's
             own = self._groups[chosen].curves
             curves |= {name: own[name] for name in own if name not in _RETURNS}
+        swept = [(k, x) for k, x in self._newest.items() if k.startswith(_SWEPT) and is_number(x)]
         return {
+            "settings": {key.removeprefix(_SWEPT): value for key, value in swept[:MAX_SETTINGS]},
+            "diverged": "diverged" in self._newest,
             "curves": {name: envelope.curve() for name, envelope in curves.items()},
             "latest": dict(self._whole.latest),
             "lesson_changes": list(self._whole.lesson_changes),
@@ -117,20 +125,27 @@ class History:
         self.groups = tuple(groups)
         self._tail = Tail(path)
         self._members: dict[int, Member] = defaultdict(lambda: Member(self.groups))
+        self._band, self._population = Band(), 0
 
     def refresh(self, group: str | None = None) -> Record:
         """Take in the new lines, and return all that there is to draw with `group` chosen."""
         reading = self._tail.read()
         if reading.restarted:
             self._members.clear()
+            self._band, self._population = Band(), 0
         by_member = defaultdict(list)
         for record in _parse(reading.lines):
             if (index := record.get("member", 0)) in range(MAX_MEMBERS):
                 by_member[int(index)].append(record)
+            if "member" in record and is_number(index):
+                self._population = max(self._population, int(index) + 1)
+                if is_number(record.get(_BANDED)):
+                    self._band.add(record["step"], record[_BANDED])
         for index, records in by_member.items():
             self._members[index].extend(records)
         members = [{"index": i, **self._members[i].describe(group)} for i in sorted(self._members)]
-        return {"members": members, "share_read": reading.share_read}
+        population = {"population": self._population, "band": self._band.describe()}
+        return {"members": members, **population, "share_read": reading.share_read}
 
 
 def is_number(value: Any) -> bool:

@@ -157,7 +157,6 @@ def _read_settings(folder: Path) -> dict[str, Any]:
     return {
         "env": _find(config, str, "env", "id"),
         "total_steps": _number(config, "total_steps"),
-        "seeds": _number(config, "seeds"),
         "lesson_names": {
             str(name): [_find(lesson, str, "name") for lesson in lessons]
             for name, parameter in parameters.items()

@@ -62,10 +62,14 @@ function linesOf(shown) {
     return members.map((member, place) => ({
       ...member,
       details: run.details,
+      runName: run.name,
+      identity: `${run.id} ${member.index}`,
       colour: COLOURS[(first + place) % COLOURS.length],
       label: [
         (shown.length > 1 || members.length === 1) && run.name,
         members.length > 1 && `member ${member.index}`,
+        ...Object.entries(member.settings).map(([key, value]) => `${key}=${Number(value.toPrecision(3))}`),
+        member.diverged && "diverged",
       ].filter(Boolean).join(" · "),
     }));
   });

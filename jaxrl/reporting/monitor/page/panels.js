@@ -33,7 +33,7 @@ export function showRun(run) {
   const amount = (all, things, drawn) => all > 1 && `${all} ${things}${drawn < all ? `, ${drawn} shown` : ""}`;
   const about = [
     details.env,
-    amount(details.seeds, "members", details.members.length),
+    amount(details.population, "members", details.members.length),
     amount(details.group_count, "groups", details.members[0]?.groups.length),
     `last wrote ${duration(run.silent_seconds)} ago`,
     details.share_read < 1 && `reading its history: ${percent(details.share_read)}`,
@@ -63,6 +63,10 @@ function figures(run) {
     return values.length ? values.reduce((a, b) => a + b) / values.length : null;
   };
   const ofMembers = members.length > 1 ? `mean of ${members.length} members` : "";
+  const { band } = details;
+  const average = band
+    ? [score(band.y.at(-1)), `${score(band.low.at(-1))} to ${score(band.high.at(-1))}, of ${band.members} members`]
+    : [score(mean("episode/average_return")), ofMembers];
   const isGoing = run.state === "running" && now.step && now.time && details.total_steps;
   const left = isGoing && (Math.max(details.total_steps - now.step, 0) * now.time) / now.step;
   const isFinal = "eval/return_mean" in final;
@@ -74,7 +78,7 @@ function figures(run) {
   });
   return [
     ["Steps", count(now.step), details.total_steps ? `${percent(progress(details))} of ${count(details.total_steps)}` : ""],
-    ["Average return", score(mean("episode/average_return")), ofMembers],
+    ["Average return", ...average],
     ["Evaluation", score(isFinal ? final["eval/return_mean"] : mean("eval/return_mean")), isFinal ? "final" : ofMembers],
     ...lessons,
     ["Speed", count(now["speed/steps_per_second"]), "steps per second"],

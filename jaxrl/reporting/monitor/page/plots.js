@@ -47,7 +47,7 @@ const resizing = new ResizeObserver((entries) => {
 
 export function drawPlots(lines, focusedLine) {
   // A zoom lasts until other lines are shown.
-  const uirevision = lines.map((line) => line.label).join("\n") || "none";
+  const uirevision = lines.map((line) => line.identity).join("\n") || "none";
   fillKey(byId("key"), lines.length > 1 ? lines : []);
   drawReturns(lines, focusedLine, uirevision);
   drawGroups(lines, uirevision);
@@ -97,15 +97,23 @@ function drawGroups(lines, uirevision) {
 function drawReturns(lines, focusedLine, uirevision) {
   const alone = lines.length === 1;
   const traces = RETURNS.flatMap((style) => {
-    const curves = lines.flatMap((line) => trace(line, style, alone ? style.alone : line.colour));
+    const curves = lines.flatMap((line) => {
+      if (!line.details.band) return trace(line, style, alone ? style.alone : line.colour);
+      // Members step back, so that their band can be read.
+      const isNoise = ["episode/return", "episode/q0"].includes(style.metric);
+      return isNoise ? [] : trace(line, { ...style, width: 1, opacity: 0.55, size: 6 }, line.colour);
+    });
     if (!curves.length) return [];
     // An empty curve stands for the group in the legend, in a colour that is no one line's.
     const sample = { label: "", curves: { [style.metric]: { x: [null], y: [null] } } };
     const [entry] = trace(sample, style, alone ? style.alone : TEXT);
     return [...curves, { ...entry, name: style.name, showlegend: true }];
   });
+  const firsts = lines.filter((line) => line.details.band && line.index === line.details.members[0].index);
+  const isOneRun = lines.every((line) => line.details === lines[0].details);
+  const bands = firsts.flatMap((line, place) => bandTraces(line, isOneRun ? TEXT : line.colour, place === 0));
   const base = layout(uirevision);
-  draw(byId("returns"), [...traces, ...lines.flatMap(lessonPoints)], {
+  draw(byId("returns"), [...traces, ...bands, ...lines.flatMap(lessonPoints)], {
     ...base,
     ...lessonMarks(focusedLine, alone ? QUIET : focusedLine?.colour),
     xaxis: { ...base.xaxis, title: { text: "Steps", standoff: 6 } },
@@ -113,6 +121,25 @@ function drawReturns(lines, focusedLine, uirevision) {
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", font: { size: 12, color: TEXT } },
   });
+}
+
+// A population's interquartile mean, and the interval around it.
+function bandTraces({ details: { band }, runName }, color, showlegend) {
+  const common = { x: band.x, mode: "lines", legendgroup: "band", showlegend: false };
+  const edge = { ...common, line: { width: 0 }, hoverinfo: "skip" };
+  return [
+    { ...edge, y: band.low },
+    { ...edge, y: band.high, fill: "tonexty", fillcolor: `${color}2e` },
+    {
+      ...common,
+      y: band.y,
+      text: band.x.map(() => plain(runName)),
+      name: "Interquartile mean, with its 95% interval",
+      showlegend,
+      line: { color, width: 2.6 },
+      hovertemplate: "Interquartile mean %{y:.4~g} at step %{x:,}<extra>%{text}</extra>",
+    },
+  ];
 }
 
 function trace(line, { metric, name, width, dash, opacity, mode, size = 8 }, color) {

@@ -1,0 +1,59 @@
+"""One run of `jaxrl run`: from its arguments to a config and a folder, and on to its summary."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from jaxrl.config.errors import JaxrlError
+from jaxrl.config.loading import load_config, split_argument
+from jaxrl.config.overrides import FILE_KEYS
+from jaxrl.config.settings import Config
+from jaxrl.reporting.terminal import TerminalProgress, describe_summary
+from jaxrl.training.run_folder import RunFolder
+
+_NAMING_KEYS = ("run_dir", "resume", "env.id", "seed")
+# With nothing but these, the default task is surely not what is meant.
+_RESUMING_KEYS = {"run_dir", "resume", "total_steps", "device", "cluster"}
+
+
+def resolve(settings: list[str]) -> tuple[Config, RunFolder]:
+    """The config and its folder. Without a file, a resumed run keeps its own settings."""
+    given = dict(map(split_argument, settings))
+    # Overrides that fit the run's own settings need not fit the defaults, so few are read yet.
+    naming = (f"{key}={given[key]}" for key in _NAMING_KEYS if key in given)
+    files = given.keys() & set(FILE_KEYS)
+    config = load_config(*(settings if files else naming))
+    suffix = f"-seed{config.seed}" if config.seed else ""
+    run_dir = config.run_dir or name_folder(given, config.env.id) + suffix
+    folder = RunFolder(run_dir)
+    resumes = config.resume and folder.holds_run
+    sections = {key.partition(".")[0] for key in given}
+    if config.resume and not resumes and sections <= _RESUMING_KEYS:
+        raise JaxrlError(f"There is no run to resume in {run_dir}. Name its folder with run_dir.")
+    if not files:
+        config = folder.read_config(*settings) if resumes else load_config(*settings)
+    elif resumes and not config.init_from:
+        config = config.model_copy(update={"init_from": folder.read_config().init_from})
+    return config.model_copy(update={"run_dir": run_dir}), folder
+
+
+def name_folder(given: dict[str, str], env: str) -> str:
+    """After the files among the arguments, or else the environment."""
+    files = "-".join(Path(given[key]).stem for key in FILE_KEYS if key in given)
+    return "runs/" + re.sub(r"[^\w-]", "_", files or env)
+
+
+def train(config: Config, folder: RunFolder, console: Console) -> dict[str, Any]:
+    from jaxrl.fitting import fit
+    from jaxrl.training.joining import join_cluster
+
+    console.quiet = not join_cluster(config).leads
+    with TerminalProgress(config, console) as progress:
+        summary = fit(config, [progress]).summary
+    console.print(describe_summary(summary))
+    console.print(f"The run is in {folder.path}.")
+    if summary["ended_by"] == "request":
+        console.print(f"To carry on:\n  {folder.resume_command}")
+    return summary
