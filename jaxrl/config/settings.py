@@ -61,8 +61,7 @@ class EnvConfig(Section):
     @model_validator(mode="before")
     @classmethod
     def _adapt_to_fmu(cls, env: Any) -> Any:
-        is_fmu = isinstance(env, dict) and str(env.get("id")).lower() == "fmu"
-        return adapt_to_fmu(env) if is_fmu else env
+        return adapt_to_fmu(env) if isinstance(env, dict) else env
 
     @property
     def simulator(self) -> str | None:

@@ -52,6 +52,7 @@ def path(tmp_path):
         ("params.u[2]=1", r"u\[2\] is set twice: by env.fmu.action and env.params.u\[2\]"),
         ("kwargs.x=1", "no env.kwargs"),
         ("fmu=null", "needs env.fmu"),
+        ("id=CartPole-v1", "env.id should be fmu"),
     ],
 )
 def test_a_wrong_setting_is_named(path, version, setting, message):

@@ -33,6 +33,9 @@ class Outcome(NamedTuple):
 class Clone:
     """One model, which plays one episode after another."""
 
+    _steps: int
+    _finished: np.ndarray  # by agent
+
     def __init__(self, instance: Instance, wiring: Wiring, version: int, fast_reset: bool) -> None:
         self.instance, self._wiring, self._fast_reset = instance, wiring, fast_reset
         agents = wiring.agents.values()
