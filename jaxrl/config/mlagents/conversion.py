@@ -1,7 +1,7 @@
 """A trainer YAML as a run's settings, laid over what an experiment says of its environment."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jaxrl.config.mlagents.behavior import convert_behavior
@@ -9,8 +9,9 @@ from jaxrl.config.mlagents.parameters import convert_parameter
 from jaxrl.config.mlagents.reading import read_trainer_file, starting_run
 from jaxrl.config.mlagents.remarks import Remarks, remark_on
 from jaxrl.config.mlagents.schema import Behavior, Signals, TrainerFile
+from jaxrl.config.mlagents.simulator import convert_simulator
 from jaxrl.config.overrides import look_up
-from jaxrl.config.settings import overlay
+from jaxrl.config.settings import EnvConfig, overlay
 
 Settings = dict[str, Any]
 
@@ -19,14 +20,17 @@ _DEVICES = {"cpu": "cpu", "cuda": "gpu"}
 _KEEP_ALL = 2**24
 
 
-def convert(name: str, experiment: Settings, given: Container[str]) -> tuple[Settings, Remarks]:
-    """`given` has the keys that the user's arguments will set afterwards."""
+def convert(name: str, experiment: Settings, given: Mapping[str, Any]) -> tuple[Settings, Remarks]:
+    """`given` has what the user's arguments will set afterwards."""
     file, document = read_trainer_file(name, given)
-    remarks, converted = remark_on(file, document), _convert_file(file)
+    env_id = given.get("env.id") or look_up(experiment, ["env", "id"])
+    simulator = EnvConfig(id=str(env_id)).simulator
+    remarks, converted = remark_on(file, document, simulator), _convert_file(file)
+    converted["env"] |= convert_simulator(file, simulator, given)
     kept = _keep_environment(experiment, converted)
     if staying := _what_stays(kept):
         remarks.notes.append(f"These stay as the experiment has them: {', '.join(staying)}.")
-    if not (look_up(kept, ["env", "id"]) or "env.id" in given):
+    if not env_id:
         remarks.notes.append(f"{document.source} names no environment. Choose one with env.id.")
     return overlay(kept, converted), remarks
 

@@ -22,6 +22,7 @@ _UNUSED = re.compile(
     r"|.*(conditioning_type|deterministic|require_reset|sampler_parameters\.seed)"
     r"|reward_signals\.(extrinsic\.network_settings|.*\.network_settings\.(memory|normalize))"
 )
+_USED_BY_UNITY = re.compile(r"engine_settings|env_settings\.(?!restarts_rate).*")
 _NAMED_SECTIONS = {"behaviors": 2, "environment_parameters": 2, "default_settings": 1}
 
 
@@ -41,15 +42,24 @@ class Remarks(NamedTuple):
         return "".join(f"{wrapper.fill(paragraph)}\n" for paragraph in printable)
 
 
-def remark_on(file: TrainerFile, document: Document) -> Remarks:
+def remark_on(file: TrainerFile, document: Document, simulator: str | None) -> Remarks:
     notes = [
         f"{document.source}, line {key.start_mark.line + 1}: {key.value} is repeated. "
         "As in ML-Agents, the last one counts."
         for key in document.repeated
     ]
     notes += (f"{document.locate(place)}: {note}" for place, note in _differences(file))
+    if simulator and any(each.threaded is False for each in file.trained):
+        notes.append(
+            f"{document.source} has threaded: false, so the simulator waits through each update. "
+            "Add env.overlap=true to keep it running."
+        )
     keys = (_general_key(place) for place in _places(document.data))
+    if simulator == "unity":
+        keys = (key for key in keys if not _USED_BY_UNITY.fullmatch(key))
     unused = dict.fromkeys(key for key in keys if _UNUSED.fullmatch(key))
+    if simulator:
+        unused.pop("threaded", None)
     if starting_run(file):
         unused.pop("checkpoint_settings.results_dir", None)
     outermost = [key for key in unused if key.rpartition(".")[0] not in unused]

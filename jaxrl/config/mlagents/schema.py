@@ -18,6 +18,7 @@ from jaxrl.config.fields import (
 )
 from jaxrl.config.learning import Epochs, ScheduleKind, Width
 from jaxrl.config.mlagents.parameters import Parameter
+from jaxrl.config.unity import Engine
 
 MAX_BEHAVIORS = 100
 
@@ -152,7 +153,7 @@ class Behavior(Section):
     checkpoint_interval: Steps = 500_000
     keep_checkpoints: Annotated[Whole, Field(le=2**24)] = 5
     even_checkpoints: bool = False
-    threaded: Any = None
+    threaded: bool | None = None
     framework: Any = None
 
     @model_validator(mode="after")
@@ -167,13 +168,13 @@ class Behavior(Section):
 
 class EnvSettings(Section):
     seed: Annotated[Whole, Field(ge=-1, lt=2**31)] = -1
-    env_path: Any = None
-    env_args: Any = None
-    base_port: Any = None
-    num_envs: Any = None
-    num_areas: Any = None
-    timeout_wait: Any = None
-    max_lifetime_restarts: Any = None
+    env_path: TextOrNone = None
+    env_args: list[str] | TextOrNone = None
+    base_port: Whole | None = None
+    num_envs: Whole | None = None
+    num_areas: Whole | None = None
+    timeout_wait: Number | None = None
+    max_lifetime_restarts: Whole | None = None
     restarts_rate_limit_n: Any = None
     restarts_rate_limit_period_s: Any = None
 
@@ -202,7 +203,7 @@ class TrainerFile(Section):
     env_settings: EnvSettings = EnvSettings()
     checkpoint_settings: CheckpointSettings = CheckpointSettings()
     torch_settings: TorchSettings = TorchSettings()
-    engine_settings: Any = None
+    engine_settings: Engine = Engine()
     debug: Any = None
 
     @model_validator(mode="before")

@@ -48,12 +48,11 @@ class Build:
         return self._process.poll()
 
     def quote_log(self) -> str:
-        """Lines to add to an error."""
+        """To add to an error: where the log is, and then its last lines."""
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LAST_BYTES, 0))
         lines = self._log.read().decode(errors="replace").splitlines()
         last = "".join(f"\n  {line[:200]}" for line in lines[-_LAST_LINES:] if line.strip())
-        where = f", {self._log.name}," if self._is_kept else ""
-        return last and f"\nIts log{where} ends:{last}"
+        return f" Its log is {self._log.name}" * self._is_kept + last
 
     def close(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):

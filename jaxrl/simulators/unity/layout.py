@@ -8,9 +8,8 @@ from gymnasium import spaces
 
 from jaxrl.config.unity import BehaviorRecord, SensorRecord
 from jaxrl.simulators.base import ALONE, Spaces
+from jaxrl.simulators.conversion import MASK
 from jaxrl.simulators.unity.sensors import name_sensors
-
-MASK = "action_mask"
 
 
 class Side(NamedTuple):

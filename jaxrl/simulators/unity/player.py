@@ -73,7 +73,7 @@ class Player:
         return infos, list(channels.read_statistics(output.news.side_channels))
 
     def silence(self) -> ConnectionError:
-        return self._failure(f"asked for no decision in {self.timeout:g} s. {_WHY_SILENT}")
+        return self._failure(f"asked for no decision in {self.timeout:g} s.", _WHY_SILENT)
 
     def close(self) -> None:
         if not self._is_closed:
@@ -117,16 +117,16 @@ class Player:
             raise self.silence()
         if self._build:
             hint = "Without a display, set env.unity.no_graphics=true."
-            raise self._failure(f"did not connect in {self.timeout:g} s. {_WHY_SILENT} {hint}")
+            raise self._failure(f"did not connect in {self.timeout:g} s.", _WHY_SILENT, hint)
         raise JaxrlError(
             f"The Unity editor did not connect to port {self._link.port} in {self.timeout:g} s.\n"
             "Press Play once the run is listening, or name a build with env.unity.path. "
             "env.timeout gives you longer."
         )
 
-    def _failure(self, what: str) -> ConnectionError:
+    def _failure(self, what: str, *hints: str) -> ConnectionError:
         last_words = self._build.quote_log() if self._build else ""
-        return ConnectionError(f"{self._name} {what}{last_words}")
+        return ConnectionError("\n".join([f"{self._name} {what}{last_words}", *hints]))
 
     def _read_brain(self, parameters: Any, info: Any) -> Brain:
         behavior, _, team = parameters.brain_name.partition("?team=")

@@ -62,10 +62,13 @@ def _size_rollouts(
     wanted = {name: Fraction(g.buffer_size, clones * shares[name]) for name, g in groups.items()}
     if all(wanted[name] == group.ppo.rollout_steps for name, group in groups.items()):
         return {}
-    shortest = math.ceil(min(wanted.values()))
+    least = min(wanted.values())
+    # A longer buffer is filled in several parts, which must hold whole sequences.
+    unit = math.lcm(*(groups[name].sequence_length for name in groups if wanted[name] > least))
+    shortest = math.ceil(least / unit) * unit
     changes: dict[tuple[str, ...], Any] = {("ppo", "rollout_steps"): shortest}
     for name, group in groups.items():
-        multiple = round(wanted[name] / shortest)
+        multiple = max(round(wanted[name] / shortest), 1)
         if clones * members[name] * multiple * shortest < group.ppo.minibatch_size:
             multiple = math.ceil(wanted[name] / shortest)
         if multiple > 1 or name in config.agents:

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.simulators.base import Report, Tree
+from jaxrl.simulators.conversion import MASK
 from jaxrl.simulators.unity import messages
-from jaxrl.simulators.unity.layout import MASK, Side, observation_space
+from jaxrl.simulators.unity.layout import Side, observation_space
 from jaxrl.simulators.unity.player import Brain
 from jaxrl.simulators.unity.sensors import name_sensors
 from jaxrl.simulators.unity.survey import too_many_agents

@@ -29,6 +29,11 @@ class UnitySource(Source):
                 check_parameter(name, lesson.value)
 
     def settle(self, config: Config) -> Config:
+        if config.population > 1:
+            raise JaxrlError(
+                "A Unity scene trains one member at a time. For several runs in turn: "
+                "jaxrl run -m seed=0,1,2 ..."
+            )
         self._logs = Path(os.path.expanduser(config.run_dir), LOGS) if config.run_dir else None
         lesson = {name: each.stages[0].value for name, each in self._env.params.items()}
         for number in range(self._unity.players):  # so that they load side by side
