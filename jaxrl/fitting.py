@@ -89,6 +89,7 @@ def _fit(
 
     with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
         if not isinstance(agent, Agent):
+            config = folder.recall_scene(config) if folder else config
             env, config = stack.enter_context(connect(config))
             agent = make_ppo(env, config)
         if agent.groups and not any(group.learns for group in agent.groups.values()):

@@ -32,9 +32,11 @@ def resolve(settings: list[str]) -> tuple[Config, RunFolder]:
     sections = {key.partition(".")[0] for key in given}
     if config.resume and not resumes and sections <= _RESUMING_KEYS:
         raise JaxrlError(f"There is no run to resume in {run_dir}. Name its folder with run_dir.")
+    # A Unity run has rescaled the settings that it saved, so its first command is read afresh.
+    keeps_own = resumes and not files and config.env.simulator != "unity"
     if not files:
-        config = folder.read_config(*settings) if resumes else load_config(*settings)
-    elif resumes and not config.init_from:
+        config = folder.read_config(*settings) if keeps_own else load_config(*settings)
+    if resumes and not keeps_own and not config.init_from:
         config = config.model_copy(update={"init_from": folder.read_config().init_from})
     return config.model_copy(update={"run_dir": run_dir}), folder
 

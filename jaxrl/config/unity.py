@@ -56,6 +56,14 @@ class UnityConfig(Engine):
     behaviors: dict[str, BehaviorRecord] = Field(default_factory=dict)
     steps_of: Annotated[Literal["agents", "clones"], AnyCase] = "agents"
 
+    def recalling(self, saved: "UnityConfig") -> "UnityConfig":
+        """With the behaviours that a run has recorded, under whatever is given here."""
+        behaviors = dict(saved.behaviors)
+        for name, given in self.behaviors.items():
+            known = given if given.sensors else behaviors.get(name, given)
+            behaviors[name] = known.model_copy(update={"agents": known.agents | given.agents})
+        return self.model_copy(update={"behaviors": behaviors})
+
     @field_validator("args", mode="before")
     @classmethod
     def _read_lone_argument(cls, args: Any) -> Any:

@@ -23,6 +23,7 @@ _TAG = "tag:yaml.org,2002:"
 TEXT_KEYS = re.compile(
     r"run_dir|(?!env\.)(.*\.)?(init_from|demos)|env\.id|log\.wandb|eval\.opponent"
     r"|env\.params\..*\.lessons\.\d+\.(name|group)|agents\..*\.members\.\d+"
+    r"|env\.unity\.(path|args\.\d+)"
 )
 
 Place = Sequence[str | int]

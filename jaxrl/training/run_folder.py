@@ -15,6 +15,7 @@ import filelock
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.loading import flatten_settings, load_config
 from jaxrl.config.settings import Config
+from jaxrl.config.unity import UnityConfig
 from jaxrl.config.yaml_text import format_yaml
 from jaxrl.training import run_files
 
@@ -23,7 +24,8 @@ log = logging.getLogger("jaxrl")
 # What may differ when a run is resumed: none of it changes what has been learned so far.
 _FREE_ON_RESUME = re.compile(
     r"(total_steps|device|precision|run_dir|resume|cluster|log|checkpoint|eval|stop"
-    r"|agents\..*\.(stop|total_steps)|env\.(overlap|workers|timeout|restarts|fmu\.path))(\..*)?"
+    r"|agents\..*\.(stop|total_steps)|env\.(overlap|workers|timeout|restarts|fmu\.path)"
+    r"|env\.unity\.(?!behaviors|players|areas)\w+)(\..*)?"
 )
 _UNSAVED = ("run_dir", "resume", "cluster")
 _HEADER = "# jaxrl run, format "
@@ -61,9 +63,18 @@ class RunFolder:
                 check_format(self.path, int(header[1]))
         return load_config(*overrides, f"exp={path.absolute()}")
 
+    def recall_scene(self, config: Config) -> Config:
+        """A resumed run knows its Unity scene, whichever agents show up at first."""
+        if not (config.resume and config.env.simulator == "unity" and self.holds_run):
+            return config
+        unity = _unity(config).recalling(_unity(self.read_config()))
+        return config.model_copy(update={"env": config.env.model_copy(update={"unity": unity})})
+
     def check_usable(self, config: Config) -> None:
         """Refuse a run that would overwrite something, or that cannot carry on from this one."""
         if self.holds_run and config.resume:
+            if config.env.simulator == "unity" and _unity(config).steps_of == "agents":
+                return  # until the scene has settled the sizes, and the folder is claimed
             return _check_resumable(self.read_config(), config, self)
         if self.holds_run:
             raise JaxrlError(
@@ -151,6 +162,10 @@ def write_whole(path: Path, content: bytes) -> None:
 def check_format(path: Path, version: int) -> None:
     if version > run_files.FORMAT:
         raise JaxrlError(f"{path} has format {version}, which needs a newer jaxrl.")
+
+
+def _unity(config: Config) -> UnityConfig:
+    return config.env.unity or UnityConfig()
 
 
 def _check_resumable(saved: Config, wanted: Config, folder: RunFolder) -> None:

@@ -31,9 +31,10 @@ class Meter:
         totals["simulator"] += simulated
         totals["policy"] += max(seconds - simulated, 0)
         totals["exchanges"] += 1
-        totals["decisions"] += sum(np.count_nonzero(r.deciding) for r in exchange.reports.values())
+        deciding = sum(np.count_nonzero(report.deciding) for report in exchange.reports.values())
+        totals["decisions"] += deciding
         if totals["exchanges"] <= _FIRST_EXCHANGES:
-            self._first_decisions = int(totals["decisions"])
+            self._first_decisions = max(self._first_decisions, int(deciding))
         for name, value, summed_up_by in exchange.statistics:
             total, count = self._statistics.get(name, (0.0, 0))
             total = value if summed_up_by == "latest" else total + value
@@ -99,13 +100,14 @@ class Meter:
 
     def advise_on_stragglers(self, config: Config) -> Iterator[str]:
         exchanges, decisions = self.totals["exchanges"], self.totals["decisions"]
-        at_first = self._first_decisions / _FIRST_EXCHANGES
+        at_first = self._first_decisions
         if config.env.simulator == "unity" and decisions < 0.7 * at_first * exchanges:
             yield (
-                f"The agents have fallen out of step: {decisions / exchanges:.3g} of "
-                f"{self._columns} decide in an exchange with Unity, down from {at_first:.3g}, which "
-                "multiplies the round trips. To realign them, request decisions and end episodes "
-                "only when Academy.Instance.StepCount is a multiple of the decision period."
+                f"The agents have fallen out of step: {decisions / exchanges:.1f} of "
+                f"{self._columns} decide in an exchange with Unity, down from {at_first}, which "
+                "multiplies the round trips. To realign them, end episodes and request decisions "
+                "in Academy.Instance.AgentPreStep, and only when its step count is a multiple of "
+                "the decision period. docs/unity.md has the code."
             )
 
 
