@@ -1,23 +1,25 @@
 """The policies of every agent in every clone, as one compiled call."""
 
-import itertools
-import math
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxlib import xla_client
 
-from jaxrl.config.errors import JaxrlError
 from jaxrl.envs.clones import Clone
 from jaxrl.envs.types import Tree
 from jaxrl.networks.inputs import join
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import choose, flatten, name_columns
+from jaxrl.ppo.arrays import choose, flatten, name_columns, take
 from jaxrl.ppo.groups.matches import Match, oppose
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.simulators.base import ALONE
+
+# Random numbers are drawn for this many calls at a time.
+_DRAWN_AHEAD = 64
 
 
 class Kept(NamedTuple):
@@ -28,18 +30,20 @@ class Kept(NamedTuple):
     memory: Tree  # from before it
 
 
-def acting_device() -> Any:
-    """A CPU, where a call waits for no update and crosses no bus."""
-    try:
-        return jax.local_devices(backend="cpu")[-1]
-    except RuntimeError:
-        raise JaxrlError(
-            "A simulator's policy acts on the CPU. Add cpu to JAX_PLATFORMS."
-        ) from None
+@functools.cache
+def _acting_device() -> Any:
+    """A CPU runtime of the actor's own, which runs each call at once on the calling thread.
+
+    JAX's usual one hands calls to the threads that also run updates, at 100 µs each or more.
+    """
+    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
 
 
 class Actor:
-    """Its arguments and results are dicts by agent, of arrays `[members * clones]`."""
+    """Its arguments and results are dicts by agent, of arrays `[members * clones]`.
+
+    An array that enters or leaves a call costs as much as a small network, so few do.
+    """
 
     def __init__(
         self,
@@ -52,69 +56,85 @@ class Actor:
         self.agent: Any = agent
         self.clones, self.members, self._greedy, self._match = clones, members, greedy, match
         self.names = self.agent.clones.cast.agents if agent.groups else (ALONE,)
-        self._act = jax.jit(self._for_members if members > 1 else self._for_one)
-        self._device = acting_device()
-        self._weights: Tree = None
+        self._commands, self._kept = jax.eval_shape(self._try_out)
+        self.widths = {name: _width(each) for name, each in self._kept.items()}
+        self._act, self._draw = jax.jit(self._for_all), jax.jit(self._draw_chance)
 
     def load(self, weights: LearnerState) -> None:
         """Any thread may call this, and the next decision uses them."""
-        self._weights = jax.device_put(weights._replace(opt_state=None), self._device)
+        leaves, self._structure = jax.tree.flatten(weights._replace(opt_state=None))
+        self._weights = jax.device_put(list(map(np.asarray, leaves)), _acting_device())
 
     def restart(self, seed: int) -> None:
-        key = np.random.default_rng(seed).integers(2**32, size=(self.members, 2), dtype=np.uint32)
-        memory = jax.eval_shape(lambda: self.agent.learner.blank_memory(self.members * self.clones))
-        memory = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), memory)
-        self._carry = jax.device_put((key, memory), self._device)
+        self._seeds, self._calls = np.random.default_rng(seed), 0
+        blank = jax.eval_shape(lambda: self.agent.learner.blank_memory(self.members * self.clones))
+        memory = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), blank)
+        self._carry = jax.device_put((np.int32(0), memory), _acting_device())
 
     def __call__(self, seen: Tree, deciding: Tree, starting: Tree) -> tuple[Tree, Tree]:
         """The simulator's actions, and a row of floats to keep of each decision."""
-        self._carry, results = self._act(self._weights, self._carry, seen, deciding, starting)
-        return jax.tree.map(np.asarray, results)
+        if self._calls % _DRAWN_AHEAD == 0:
+            seed = self._seeds.integers(2**32, size=2, dtype=np.uint32)
+            self._chance = self._draw(jax.device_put(seed, _acting_device()))
+        self._calls += 1
+        self._carry, rows = self._act(
+            self._weights, self._chance, self._carry, seen, deciding, starting
+        )
+        rows, kept = np.asarray(rows), {}
+        for name, width in self.widths.items():
+            kept[name], rows = rows[:, :width], rows[:, width:]
+        return _unpack(rows, self._commands), kept
 
     def unpack(self, rows: dict[str, Array]) -> Kept:
         """From the rows `[T, N]` that were kept, as a `Trajectory` holds them."""
-        kept = {name: _unpack(rows[name], shapes) for name, shapes in self.kept_shapes().items()}
+        kept = {name: _unpack(rows[name], shapes) for name, shapes in self._kept.items()}
         fields = ({name: each[i] for name, each in kept.items()} for i in range(len(Kept._fields)))
         return Kept(*(self._by_cohort(field, axis=2) for field in fields))
 
-    def kept_shapes(self) -> dict[str, Kept]:
-        def decide() -> Tree:
-            clones = self.agent.clones
-            weights = self.agent.learner.init(key := jax.random.key(0))
-            seen = jax.tree.map(lambda x: x[None], clones.blank)
-            return self._decide(weights, key, self.agent.learner.blank_memory(1), seen)[1]
+    def _try_out(self) -> Tree:
+        learner, key = self.agent.learner, jax.random.key(0)
+        seen = jax.tree.map(lambda x: x[None], self.agent.clones.blank)
+        chance = learner.draw_noise(key, 1), None
+        return self._decide(learner.init(key), chance, learner.blank_memory(1), seen)[:2]
 
-        return jax.eval_shape(decide)
+    def _draw_chance(self, seed: Array) -> Tree:
+        def draw(key: Array) -> Tree:
+            noise_key, opponent_key = jax.random.split(key)
+            noise = self.agent.learner.draw_noise(noise_key, self.members * self.clones)
+            return noise, self._match and opponent_key
 
-    def _for_members(self, weights: Tree, *inputs: Tree) -> Tree:
-        apart = jax.tree.map(
-            lambda x: x.reshape(self.members, len(x) // self.members, *x.shape[1:]), inputs
-        )
-        return flatten(jax.vmap(self._for_one)(weights, *apart))
+        return jax.vmap(draw)(jax.random.split(jax.random.wrap_key_data(seed), _DRAWN_AHEAD))
+
+    def _for_all(self, weights: list[Array], chance: Tree, carry: Tree, *news: Tree) -> Tree:
+        turn, inputs = carry[0], (take(chance, carry[0]), carry[1], *news)
+        state = jax.tree.unflatten(self._structure, weights)
+        if self.members == 1:
+            memory, rows = self._for_one(state, *inputs)
+        else:
+            apart = jax.tree.map(
+                lambda x: x.reshape(self.members, self.clones, *x.shape[1:]), inputs
+            )
+            memory, rows = flatten(jax.vmap(self._for_one)(state, *apart))
+        return ((turn + 1) % _DRAWN_AHEAD, memory), rows
 
     def _for_one(
-        self, weights: Tree, carry: Tree, seen: Tree, deciding: Tree, starting: Tree
+        self, state: Tree, chance: Tree, memory: Tree, seen: Tree, deciding: Tree, starting: Tree
     ) -> Tree:
-        key, next_key = jax.random.split(jax.random.wrap_key_data(carry[0][0]))
-        blank = jax.tree.map(jnp.zeros_like, carry[1])
-        before = jax.tree.map(choose, self._by_cohort(starting), blank, carry[1])
-        command, kept, after = self._decide(weights, key, before, seen)
-        memory = jax.tree.map(choose, self._by_cohort(deciding), after, before)
-        # Each array that leaves the call costs as much as a small network.
-        rows = {name: join([jnp.zeros((self.clones, 0)), each]) for name, each in kept.items()}
+        blank = jax.tree.map(jnp.zeros_like, memory)
+        before = jax.tree.map(choose, self._by_cohort(starting), blank, memory)
+        command, kept, after = self._decide(state, chance, before, seen)
         # A member that has diverged must not bring down the simulator that the others use.
-        command = jax.tree.map(jnp.nan_to_num, command)
-        return (jax.random.key_data(next_key)[None], memory), (command, rows)
+        rows = join([kept, jax.tree.map(jnp.nan_to_num, command)]).astype(jnp.float32)
+        return jax.tree.map(choose, self._by_cohort(deciding), after, before), rows
 
-    def _decide(self, weights: Tree, key: Array, memory: Tree, seen: Tree) -> Tree:
-        learner, observation = self.agent.learner, jax.vmap(self.agent.clones.compact)(seen)
-        noise = learner.draw_noise(key, len(jax.tree.leaves(seen)[0]))
-        decision = learner.decide(weights, observation, memory, noise, self._greedy)
+    def _decide(self, state: Tree, chance: Tree, memory: Tree, seen: Tree) -> Tree:
+        (noise, opponent_key), observation = chance, jax.vmap(self.agent.clones.compact)(seen)
+        decision = self.agent.learner.decide(state, observation, memory, noise, self._greedy)
         fields = map(self._by_agent, (decision.action, decision.log_prob, memory))
         kept = {name: Kept(*each) for name, *each in zip(self.names, *fields, strict=True)}
-        if self._match and self._match.opponent is not None:
+        if opponent_key is not None and self._match:
             clones = Clone(observation, None, {}, jnp.bool_(False), memory=memory)
-            decision = oppose(self.agent, self._match, jax.random.fold_in(key, 2), clones, decision)
+            decision = oppose(self.agent, self._match, opponent_key, clones, decision)
         command = decision.command if self.agent.groups else {ALONE: decision.command}
         return command, kept, decision.memory
 
@@ -135,11 +155,14 @@ class Actor:
         )
 
 
-def _unpack(rows: Array, shapes: Tree) -> Tree:
-    leaves, structure = jax.tree.flatten(shapes)
-    edges = itertools.accumulate((math.prod(leaf.shape) for leaf in leaves), initial=0)
-    parts = (
-        rows[..., start:end].reshape(*rows.shape[:-1], *leaf.shape[1:]).astype(leaf.dtype)
-        for leaf, (start, end) in zip(leaves, itertools.pairwise(edges), strict=True)
-    )
+def _width(shapes: Tree) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
+
+
+def _unpack(rows: Tree, shapes: Tree) -> Tree:
+    """The inverse of `join`, on the host or the device. `shapes` are those of one row."""
+    (leaves, structure), parts = jax.tree.flatten(shapes), []
+    for leaf in leaves:
+        part, rows = rows[..., : leaf.size], rows[..., leaf.size :]
+        parts.append(part.reshape(rows.shape[:-1] + leaf.shape[1:]).astype(leaf.dtype))
     return jax.tree.unflatten(structure, parts)

@@ -92,7 +92,8 @@ class HostedEvaluator:
     @functools.cached_property
     def _actor(self) -> Actor:
         greedy, clones = not self._config.eval.sample, self._config.env.num_envs
-        return Actor(self._agent, clones, greedy=greedy, match=self._match or None)
+        match = None if self._opponent is None else self._match
+        return Actor(self._agent, clones, greedy=greedy, match=match)
 
     def _fleet(self) -> Fleet:
         env = self._config.env.model_copy(update={"workers": self.workers})

@@ -1,6 +1,5 @@
 """A rollout on the host, where each agent of each clone fills a column at its own pace."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -69,9 +68,9 @@ def blank_rows(actor: Actor) -> dict[str, Steps]:
     blank, flag = actor.agent.clones.blank, np.zeros((), bool)
     lessons = dict.fromkeys(actor.agent.curricula, np.zeros((), np.int32))
     rows = {}
-    for name, shapes in actor.kept_shapes().items():
+    for name, width in actor.widths.items():
         world = blank.get(WORLD) if name == actor.names[0] else None
-        kept = np.zeros(sum(math.prod(x.shape) for x in jax.tree.leaves(shapes)), np.float32)
+        kept = np.zeros(width, np.float32)
         rows[name] = Steps(
             Choice(blank[name], world, kept, flag, lessons),
             Result(blank[name], world, np.zeros((), np.float32), flag, flag, flag),
