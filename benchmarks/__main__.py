@@ -7,7 +7,7 @@ from benchmarks.harness.options import make_parser
 
 SCRIPTS = ["throughput", "mlagents", "breakout", "second_start", "slowdowns", "learning", "car"]
 SCRIPTS += ["coverage", "many_agents", "duel", "abilities", "imitation"]
-SCRIPTS += ["gymnasium_speed"]
+SCRIPTS += ["gymnasium_speed", "overlap"]
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ _HOMES = {
     "ppo.update": ["update"],
     "recordings.types": ["Recording"],
     "signals.signal": ["Signal", "Transition"],
+    "simulators.sources": ["connect"],
     "interop.export": ["export"],
     "fitting": ["fit"],
     "training.joining": ["join_cluster"],

@@ -67,6 +67,11 @@ class Replayer:
         return episode.total, episode.length
 
     def play(self, state: LearnerState, seed: int = 0, lessons: Tree = None) -> Episode:
+        if self._agent.clones.source:
+            raise JaxrlError(
+                "A simulator draws its own pictures. Watch it during `jaxrl eval RUN`, which for "
+                "Gymnasium needs env.num_envs=1 env.kwargs.render_mode=human."
+            )
         limit = self._agent.config.eval.max_steps
         carry = self._start(np.uint32(seed), lessons)
         kept = [jax.device_get(carry[1])]
@@ -128,7 +133,7 @@ class ReplayWriter:
         self._agent, self._pool = agent, ThreadPoolExecutor(1, "jaxrl-replay")
         self._writing: Future | None = None
         self._last = loop.progress.seconds
-        if agent.config.log.replay:
+        if agent.config.log.replay and not agent.clones.source:
             loop.after_save = self._after_save
 
     def __enter__(self) -> Self:
