@@ -16,6 +16,9 @@ from jaxrl.envs.contract import check_env, steps_plainly
 from jaxrl.envs.spaces import ActionSpec, ObservationSpec
 from jaxrl.envs.types import Environment, Tree, episode_over
 
+# Slow resets are made a few at a time, so that restarting every clone takes this many turns.
+_MOST_TURNS = 32
+
 
 class Clone(NamedTuple):
     """One clone between steps. Under `vmap`, every field gains a leading axis `[N]`."""
@@ -43,7 +46,7 @@ class Clones:
     """A gymnax environment as pure functions of one clone, to be `vmap`ped.
 
     Every step also prepares a fresh episode and then selects, so the cost of a step does not
-    depend on how many episodes end.
+    depend on how many episodes end. With `slow_reset`, only the clones that need one get one.
     """
 
     source: Any = None  # of simulators on the host, which take the place of `env`
@@ -60,6 +63,7 @@ class Clones:
         # A `step` of the environment's own may carry something from one episode to the next.
         varies = any(parameter.constant is None for parameter in config.params.values())
         self.restarts_itself = self.has_own_step and not varies and not agents_of(env)
+        self.slow_reset = getattr(env, "slow_reset", False) and not self.restarts_itself
         example, _ = jax.eval_shape(lambda: env.reset(jax.random.key(0), self.params))
         seen, chosen = env.observation_space(self.params), env.action_space(self.params)
         self.actions, self.cast = ActionSpec(chosen), None
@@ -129,6 +133,23 @@ class Clones:
         fresh = (clone if self.restarts_itself else fresh)._replace(memory=blank)
         ended = clone.episode_start
         return jax.tree.map(lambda new, old: jnp.where(ended, new, old), fresh, clone), outcome
+
+    def restart_ended(self, keys: Array, clones: Clone, parameters: dict[str, Array]) -> Clone:
+        """What `step` makes of clones `[N]` after `advance`, resetting only those that ended."""
+        ended = clones.episode_start
+        count, at_once = len(ended), -(-len(ended) // _MOST_TURNS)
+        # Indices past the end fill up the last turn, and their episodes are dropped.
+        queue = jnp.flatnonzero(ended, size=count + at_once, fill_value=count)
+
+        def restart(turn: Array, clones: Clone) -> Clone:
+            chosen = jax.lax.dynamic_slice_in_dim(queue, turn * at_once, at_once)
+            fresh = jax.vmap(self.reset)(*jax.tree.map(lambda x: x[chosen], (keys, parameters)))
+            fresh = fresh._replace(memory=jax.tree.map(lambda _: 0, clones.memory))
+            return jax.tree.map(
+                lambda old, new: old.at[chosen].set(new, mode="drop"), clones, fresh
+            )
+
+        return jax.lax.fori_loop(0, -(-ended.sum() // at_once), restart, clones)
 
 
 def _scalar(value: Any, dtype: Any = jnp.float32) -> Array:

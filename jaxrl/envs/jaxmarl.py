@@ -12,6 +12,7 @@ from gymnax.environments import spaces
 from gymnax.environments.environment import Environment, EnvParams, EnvState
 
 from jaxrl.envs.cast import WORLD
+from jaxrl.envs.observed import observed_space
 from jaxrl.envs.spaces import MASK, MultiDiscrete
 from jaxrl.envs.types import Tree
 
@@ -144,8 +145,7 @@ class JaxMarl(Environment[JaxMarlState, EnvParams]):
         Several of JaxMARL's declared shapes are wrong, and bounds such as 255 on a grid of mostly
         0 and 1 would scale it away.
         """
-        params = self.default_params if params is None else params
-        return _describe(jax.eval_shape(lambda: self.reset(jax.random.key(0), params))[0])
+        return observed_space(self, params)
 
 
 def _convert_space(space: Any) -> Any:
@@ -158,10 +158,3 @@ def _convert_space(space: Any) -> Any:
     if isinstance(space.spaces, Mapping):
         return spaces.Dict({name: _convert_space(part) for name, part in space.spaces.items()})
     return spaces.Tuple([_convert_space(part) for part in space.spaces])
-
-
-def _describe(example: Tree) -> Any:
-    if isinstance(example, Mapping):
-        return spaces.Dict({name: _describe(part) for name, part in example.items()})
-    low, high = (0, 1) if example.dtype == bool else (-np.inf, np.inf)
-    return spaces.Box(low, high, example.shape, example.dtype)

@@ -4,6 +4,8 @@ import importlib
 import importlib.util
 import io
 import sys
+import warnings
+from collections.abc import Collection
 from types import ModuleType
 from typing import Any
 
@@ -19,7 +21,6 @@ TASKS = {
     "duel": "jaxrl.envs.tasks.duel:Duel",
     "reach": "jaxrl.envs.tasks.reach:Reach",
 }
-_JAXMARL = "jaxmarl/"
 
 
 def make_env(config: EnvConfig) -> Environment:
@@ -29,9 +30,10 @@ def make_env(config: EnvConfig) -> Environment:
     gymnax = _import_without_plotting("gymnax")
     registered = {name.lower(): name for name in gymnax.registered_envs}
     name = config.id.lower()
+    suite = name.partition("/")[0]
     try:
-        if name.startswith(_JAXMARL):
-            return _make_jaxmarl(config)
+        if suite in _SUITES:
+            return _SUITES[suite](config)
         if name in TASKS or ":" in name:
             return _import_class(TASKS.get(name, config.id))(**config.kwargs)
         if name in registered:
@@ -47,25 +49,56 @@ def make_env(config: EnvConfig) -> Environment:
     raise JaxrlError(f"Unknown env.id {config.id}. {suggest(config.id, known)}")
 
 
+def _make_brax(config: EnvConfig) -> Environment:
+    from jaxrl.envs.brax import Brax
+
+    _require("brax", config, 'Brax: pip install brax "mujoco<4" "mujoco-mjx<4"')
+    brax = _import_quietly("brax.envs")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Brax System")  # that its successor is MJX
+        return Brax(brax.get_environment(_find_name(config, brax._envs), **config.kwargs))
+
+
+def _make_craftax(config: EnvConfig) -> Environment:
+    from jaxrl.envs.craftax import NAMES, Craftax
+
+    _require("craftax", config, "Craftax: pip install craftax")
+    make = _import_quietly("craftax.craftax_env").make_craftax_env_from_name
+    return Craftax(make(_find_name(config, NAMES), auto_reset=False, **config.kwargs))
+
+
 def _make_jaxmarl(config: EnvConfig) -> Environment:
     from jaxrl.envs.jaxmarl import JaxMarl
 
-    if importlib.util.find_spec("jaxmarl") is None:
-        raise JaxrlError(f"env.id={config.id} needs JaxMARL: pip install jaxmarl")
-    jaxmarl = _import_jaxmarl()
-    known = [_JAXMARL + name for name in jaxmarl.registered_envs]
-    for name in known:
-        if name.lower() == config.id.lower():
-            return JaxMarl(jaxmarl.make(name.removeprefix(_JAXMARL), **config.kwargs))
+    _require("jaxmarl", config, "JaxMARL: pip install jaxmarl")
+    jaxmarl = _import_quietly("jaxmarl")
+    return JaxMarl(jaxmarl.make(_find_name(config, jaxmarl.registered_envs), **config.kwargs))
+
+
+_SUITES = {"brax": _make_brax, "craftax": _make_craftax, "jaxmarl": _make_jaxmarl}
+
+
+def _require(package: str, config: EnvConfig, remedy: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise JaxrlError(f"env.id={config.id} needs {remedy}")
+
+
+def _find_name(config: EnvConfig, names: Collection[str]) -> str:
+    """A suite's own spelling of the name in `suite/name`."""
+    suite, _, wanted = config.id.lower().partition("/")
+    for name in names:
+        if name.lower() == wanted:
+            return name
+    known = [f"{suite}/{name}" for name in names]
     raise JaxrlError(f"Unknown env.id {config.id}. {suggest(config.id, known)}")
 
 
-def _import_jaxmarl() -> Any:
-    """Midway, its import sets both streams to `sys.__stdout__` and `__stderr__`, then prints."""
+def _import_quietly(package: str) -> Any:
+    """Suites print as they load. JaxMARL first resets both streams to those Python began with."""
     streams = {name: getattr(sys, name) for name in ("stdout", "stderr", "__stdout__")}
     vars(sys).update(dict.fromkeys(("stdout", "__stdout__"), io.StringIO()))
     try:
-        return _import_without_plotting("jaxmarl")
+        return _import_without_plotting(package)
     finally:
         vars(sys).update(streams)
 

@@ -38,8 +38,12 @@ class Wrapper(Environment):
         return quirks.bootstraps_timeouts(self.env)
 
     @property
+    def slow_reset(self) -> bool:
+        return self.env.slow_reset
+
+    @property
     def agents(self) -> Sequence[str]:
-        """Like `teams`, it exists only if `env` has it."""
+        """Like `teams` and `slow_reset`, it exists only if `env` has it."""
         return self.env.agents
 
     @property

@@ -75,18 +75,22 @@ def collect(
     Also returns the task's own statistics `[T, N]`.
     """
 
-    def step(clone: Clone, drawn: tuple[Chance, Clone]) -> tuple[Clone, Tree]:
+    def step(clone: Clone, drawn: tuple[Chance, Tree]) -> tuple[Clone, Tree]:
         chance, fresh = drawn
         command, action, policy, memory = decide(
             clone.observation, clone.memory, chance.action_noise
         )
-        moved, outcome = jax.vmap(clones.step)(
-            chance.step_key, clone._replace(memory=memory), command, fresh
-        )
+        acting = chance.step_key, clone._replace(memory=memory), command
+        if clones.slow_reset:
+            moved, outcome = jax.vmap(clones.advance)(*acting)
+            moved = clones.restart_ended(chance.reset_key, moved, chance.parameters)
+        else:
+            moved, outcome = jax.vmap(clones.step)(*acting, fresh)
         return moved, (clone.observation, clone.memory, policy, action, outcome)
 
     def play_stretch(clone: Clone, chance: Chance) -> tuple[Clone, Tree]:
-        fresh = jax.vmap(jax.vmap(clones.reset))(chance.reset_key, chance.parameters)
+        prepare = jax.vmap(jax.vmap(clones.reset))
+        fresh = None if clones.slow_reset else prepare(chance.reset_key, chance.parameters)
         return jax.lax.scan(step, clone, (chance, fresh), unroll=placement.unroll)
 
     steps = len(chance.step_key)
