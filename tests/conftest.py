@@ -11,6 +11,13 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("runs.command")
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+# Most tests compile for far longer than they run, and this plain machine code is made six times
+# sooner. `XLA_FLAGS= pytest` runs them all as users' programs are compiled.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0"
+    " --xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=1",
+)
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     _cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jaxrl-tests-")
