@@ -59,6 +59,20 @@ def interrupt_at(step):
     after_record(step, lambda: signal.raise_signal(signal.SIGINT))
 
 
+def signal_in_any_process_at(step, name):
+    """Unlike `after_record`, this also works in a process that writes no records."""
+    from jaxrl.training.loop import Loop
+
+    log = Loop._log
+
+    def log_and_signal(loop, records):
+        log(loop, records)
+        if loop.step == step:
+            signal.raise_signal(signal.Signals[name])
+
+    Loop._log = log_and_signal
+
+
 def fill_disk_at(step, spare_bytes):
     """From then on no file grows past a limit, as on a full disk."""
     limit = (spare_bytes, resource.RLIM_INFINITY)
