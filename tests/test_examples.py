@@ -4,19 +4,10 @@ import runpy
 from pathlib import Path
 
 import jax
-import pytest
 
 import jaxrl
 
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture(autouse=True)
-def quick_compiles():
-    """Tuning the machine code takes longer than these short runs do."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def run(name):

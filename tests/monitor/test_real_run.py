@@ -13,6 +13,7 @@ TINY = ["env.num_envs=4", "ppo.rollout_steps=16", "ppo.minibatch_size=64", "eval
 
 def test_stop_keeps_an_agent_that_can_be_played(client, directory, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
+    monkeypatch.setenv("XLA_FLAGS", "")  # compiled as for users
     folder = directory / "real"
     settings = [f"run_dir={folder}", "total_steps=1e9", "log.every=2000", *TINY]
     with subprocess.Popen([*JAXRL, "run", *settings], stdout=subprocess.DEVNULL) as training:

@@ -40,7 +40,9 @@ def test_weights_move_from_one_device_to_four_and_back(reference, run):
 
 def test_an_environment_with_an_empty_constant_trains_on_several_devices(run):
     settings = ("env.id=runs.corridor:WithEmptyConstant", "total_steps=64", "eval.episodes=0")
-    assert "are on cpu:0, cpu:1" in spawn("run", TINY, f"run_dir={run}", *settings).out
+    as_for_users = {"XLA_FLAGS": ""}
+    out = spawn("run", TINY, f"run_dir={run}", *settings, env=as_for_users).out
+    assert "are on cpu:0, cpu:1" in out
     assert summary(run)["steps"] == 64
 
 
