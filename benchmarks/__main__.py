@@ -6,7 +6,7 @@ import sys
 from benchmarks.harness.options import make_parser
 
 SCRIPTS = ["throughput", "mlagents", "breakout", "second_start", "slowdowns", "learning", "car"]
-SCRIPTS += ["coverage", "many_agents", "duel", "abilities", "imitation"]
+SCRIPTS += ["coverage", "many_agents", "duel", "abilities", "imitation", "pbt"]
 SCRIPTS += ["gymnasium_speed", "overlap"]
 
 

@@ -18,6 +18,8 @@ def describe_population(summary: dict[str, Any]) -> list[str]:
             f"Over {returns['members']:,} members, the interquartile mean return is "
             f"{_number(returns['interquartile_mean'])} (95% interval: {_interval(returns)})."
         )
+    if lineage := summary.get("lineage"):
+        lines.append(f"Copies in the best member's lineage: {len(lineage) - 1}.")
     return [*lines, f"eval, play and export take member {summary['best_member']}, or --member N."]
 
 
