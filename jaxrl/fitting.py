@@ -17,6 +17,7 @@ from jaxrl.ppo.making import make_ppo
 from jaxrl.ppo.train import Record
 from jaxrl.reporting.loggers import import_wandb, named_callbacks, open_loggers
 from jaxrl.reporting.replay import ReplayWriter
+from jaxrl.reporting.terminal import TerminalProgress
 from jaxrl.simulators.sources import connect
 from jaxrl.training import run_files
 from jaxrl.training.checkpoints import Checkpoints
@@ -92,6 +93,8 @@ def _fit(
             config = folder.recall_scene(config) if folder else config
             env, config = stack.enter_context(connect(config))
             agent = make_ppo(env, config)
+            for progress in (each for each in callbacks if isinstance(each, TerminalProgress)):
+                progress.follow(config)
         if agent.groups and not any(group.learns for group in agent.groups.values()):
             raise JaxrlError("Every group is frozen or scripted, so there is nothing to train.")
         shared = jax.devices(devices[0].platform) if cluster.size > 1 else devices

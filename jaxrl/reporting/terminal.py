@@ -22,8 +22,7 @@ class TerminalProgress:
     """A callback. The live line is redrawn by a thread of its own, so it never freezes."""
 
     def __init__(self, config: Config, console: Console) -> None:
-        self._config, self._console = config, console
-        self._total = config.total_updates * config.buffer_size
+        self._console = console
         self._members: list[dict[str, float]] = []
         self._printed = -math.inf
         self._bar = Progress(
@@ -36,7 +35,13 @@ class TerminalProgress:
             refresh_per_second=2,
             disable=not console.is_interactive,
         )
-        self._task = self._bar.add_task("starting", total=self._total)
+        self._task = self._bar.add_task("starting")
+        self.follow(config)
+
+    def follow(self, config: Config) -> None:
+        """A simulator may change the length of the run when it connects."""
+        self._config, self._total = config, config.total_updates * config.buffer_size
+        self._bar.update(self._task, total=self._total)
 
     def __enter__(self) -> Self:
         self._bar.start()

@@ -49,6 +49,7 @@ class Player:
         self._parameters = agent.config.env.params
         self.shares_episodes = len(actor.names) > 1 and agent.clones.cast.in_step
         self._everywhere = np.ones(actor.members * actor.clones, bool)
+        self._decision: Tree = None
         self.simulator_seconds = 0.0
         self.teach({})
 
@@ -76,7 +77,10 @@ class Player:
     def decide(self) -> dict[str, Choice]:
         """Send the actions. A choice means something only where its agent was `deciding`."""
         seen = self._seen()
-        self.actions, kept = self.actor(seen, self.deciding, self.starting)
+        # Unity also calls with nothing but endings, and then any actions will do.
+        if self._decision is None or any(each.any() for each in self.deciding.values()):
+            self._decision = self.actor(seen, self.deciding, self.starting)
+        self.actions, kept = self._decision
         self._sent, world = time.perf_counter(), seen.get(WORLD)
         self.fleet.send(self.actions)
         choices = {}
