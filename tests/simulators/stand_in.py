@@ -59,7 +59,12 @@ def parse(arguments):
     add("--respawn", action="store_true", help="replace each agent that ends with a new one")
     add("--duel", action="store_true", help="reward only the better of two, at the end")
     add("--cameras", action="store_true")
-    add("--constants", type=int, default=0, help="more sensors, which each show their number")
+    add(
+        "--constants",
+        type=int,
+        default=0,
+        help="more sensors, which each show a tenth of their number",
+    )
     add("--oddity", choices=["buffer", "nan"])
     add("--protocol", default="1.5.0")
     add("--hang", type=int, help="at this step")
@@ -151,7 +156,9 @@ class Agent:
         """In the order of their names."""
         vector = [self.target, *(self.cue == each for each in range(3)), self.level, self.steps / 8]
         found = [floats("VectorSensor_size6", np.array(vector))]
-        found += [floats(f"Constant{n:02}", np.array([n])) for n in range(self.options.constants)]
+        found += [
+            floats(f"Constant{n:02}", np.array([n / 10])) for n in range(self.options.constants)
+        ]
         if self.options.cameras:
             pixels = paint(self.cue)
             found += [

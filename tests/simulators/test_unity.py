@@ -99,7 +99,7 @@ def test_sensors_come_in_unitys_order_with_channels_last(start):
     seen = fleet.reset(0).reports[ALONE].observation
     assert spaces.observation[ALONE].contains({key: each[0] for key, each in seen.items()})
     mask, colour, *constants, grid, grey, vector = (seen[key] for key in sorted(seen))
-    assert [each[0, 0] for each in constants] == list(range(11))
+    assert [round(10 * each[0, 0]) for each in constants] == list(range(11))
     cues = vector[:, 1:4].argmax(1)
     pixels = np.stack([stand_in.paint(cue) for cue in cues])
     assert colour.dtype == grey.dtype == np.uint8
