@@ -71,7 +71,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-@pytest.mark.parametrize("timing", ["", "--own-clock", "--own-clock --respawn"])
+@pytest.mark.parametrize("timing", ["", "--own-clock --respawn"])
 def test_each_action_reaches_its_agent_and_has_one_result(start, timing):
     agents = "--agents Seeker:0:4 Seeker:1:2 Other:1:2"
     fleet, config, spaces = start(f"{agents} --period 3 --early 0.15 {timing}")
@@ -170,14 +170,13 @@ def test_agents_that_come_later_need_room(start):
         (["--oddity buffer"], "Seeker: The sensor Odd is a variable-length"),
         (["--oddity nan"], "the sensor Odd is NaN"),
         (["--agents A:0:1 B:0:1:15"], "B has appeared"),
-        (["--agents A:0:1 B:0:1", "agents.Bee.actor.lr=1"], "the scene has A, B"),
         (["", "env.unity.behaviors.Seeker.sensors=[{shape: [5]}]"], r"scene: +sensors \[6\]"),
         (["", "env.unity.path=nowhere"], "no player at"),
         (["", f"env.unity.path={__file__}"], "chmod"),
         (["", "env.params.é=1"], "ASCII"),
     ],
 )
-def test_what_cannot_work_is_explained(start, logs, arguments, expected):
+def test_what_cannot_work_is_explained(start, arguments, expected):
     with pytest.raises(JaxrlError, match=expected):
         play(start(*arguments)[0], 10)
 

@@ -101,6 +101,17 @@ def test_only_the_side_that_learns_counts_in_self_play(more, learners):
     assert learners * group.total_steps == asked.total_steps
 
 
+def test_a_behaviour_that_the_scene_lacks_is_named(trainer):
+    with pytest.raises(JaxrlError, match=r"behaviour Goalie, but the scene has Striker, Keeper"):
+        settle(load_config("env.id=unity", f"mlagents={trainer}"), Striker=1, Keeper=1)
+
+
+def test_a_resumed_run_recalls_its_scene():
+    saved = UnityConfig(behaviors={"A": record({0: 4, 1: 2})})
+    given = UnityConfig(behaviors={"A": {"agents": 4}}, time_scale=1)
+    assert given.recalling(saved) == saved.model_copy(update={"time_scale": 1})
+
+
 def test_an_agent_may_appear_several_times_in_an_exchange():
     (side,) = lay_out({"A": record(2)}).sides
     slots = Slots(side, 2)

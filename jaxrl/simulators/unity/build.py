@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import IO
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.unity import UnityConfig
+from jaxrl.simulators.guard import Guard
 
-_WATCHER = Path(__file__).with_name("watcher.py")
 _SECONDS_TO_QUIT = 2
 _LAST_BYTES, _LAST_LINES = 2000, 5
 
@@ -24,24 +23,22 @@ class Build:
         arguments = ["-nographics", "-batchmode"] * is_blind + ["--mlagents-port", str(port)]
         arguments += ["-logFile", "-"] * ("-logfile" not in map(str.lower, config.args))
         self._log, self._is_kept = _open_log(logs, number), logs is not None
+        self._guard = Guard()
         try:
-            # In a session of its own, Ctrl-C reaches only the run, which then saves.
-            self._process = subprocess.Popen(
+            self._process = self._guard.start(
                 [str(program), *arguments, *config.args],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
                 env=os.environ | {"no_grpc_proxy": "localhost"},
-                start_new_session=True,
             )
         except OSError as error:
+            self._guard.close()
             self._log.close()
             raise JaxrlError(
                 f"{program} cannot be run ({error.strerror}).\n"
                 "It must be built for this system, and be executable (chmod +x)."
             ) from None
-        watch = [sys.executable, "-P", str(_WATCHER), str(self._process.pid)]
-        self._watcher = subprocess.Popen(watch, stdin=subprocess.PIPE, start_new_session=True)
 
     @property
     def exit_status(self) -> int | None:
@@ -57,9 +54,8 @@ class Build:
     def close(self) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_SECONDS_TO_QUIT)
-        self._watcher.communicate()
-        self._process.kill()
-        self._process.wait()
+        self._guard.kill(self._process)
+        self._guard.close()
         self._log.close()
 
 
