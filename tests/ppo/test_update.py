@@ -177,6 +177,25 @@ def test_actor_and_critic_on_a_device_each_learn_what_they_do_together():
     assert_trees_close((after, metrics), (expected, wanted), 2e-3)
 
 
+def test_four_shards_of_a_batch_learn_what_one_device_does_from_all_of_it():
+    case = make_case("separate, normalised, large")
+    learner = case.agent.placed(jaxrl.Placement("cpu", "devices", shards=4)).learner
+    whole = PartitionSpec()
+    sharded = jax.shard_map(
+        lambda *arguments: learner.learn(KEY, *arguments)[0],
+        mesh=Mesh(np.array(jax.devices("cpu")[:4]), ("devices",)),
+        in_specs=(whole, PartitionSpec(None, "devices"), whole),
+        out_specs=whole,
+        check_vma=False,
+    )
+    # The first shard has no sample that counts, and the second only some.
+    valid = case.trajectory.valid & (np.arange(128) >= 40)
+    arguments = case.state, case.trajectory._replace(valid=valid), case.hyper
+    after, expected = jax.device_get((quick_jit(sharded)(*arguments), case.learn(*arguments)[0]))
+    case.assert_same_change(after.params, expected.params)
+    assert_trees_close(after, expected, 1e-4)
+
+
 def test_the_kl_stop_skips_the_step_that_starts_too_far_away_and_all_later_ones():
     case = make_case("shared, raw, small")
     expected, history = case.plain_update(case.trajectory, None, epochs=1)

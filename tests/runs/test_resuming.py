@@ -133,9 +133,9 @@ def test_a_run_with_only_damaged_checkpoints_is_left_alone(finished):
 
 
 def test_a_later_format_is_refused(finished):
-    _change_info(finished / "checkpoints" / "1280", format=3)
+    _change_info(finished / "checkpoints" / "1280", format=99)
     assert "needs a newer jaxrl" in resume(finished, code=1).err
-    (finished / "config.yaml").write_text("# jaxrl run, format 3\nnew_key: 1\n")
+    (finished / "config.yaml").write_text("# jaxrl run, format 99\nnew_key: 1\n")
     assert "needs a newer jaxrl" in jaxrl("eval", finished, code=1).err
 
 
