@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxrl.reporting.monitor import history, tail
+from jaxrl.reporting.monitor import band, history, tail
 from jaxrl.reporting.monitor.envelope import BUCKETS, MAX_POINTS, Envelope
 from jaxrl.reporting.monitor.history import History
 
@@ -198,3 +198,21 @@ def test_groups_and_their_points_are_bounded(make_run):
     assert member["curves"].keys() == {"episode/return", "episode/average_return", "loss/policy"}
     points = [len(heights(group)["episode/return"]) for group in member["groups"]]
     assert max(points) <= 2 * history.GROUP_BUCKETS + 2
+
+
+def test_the_band_counts_every_sound_member_and_stays_bounded(make_run, monkeypatch):
+    monkeypatch.setattr(band, "MAX_POINTS", 4)
+    run = make_run()
+    followed = History(run.metrics)
+    for step in range(11):
+        run.write(b'{"step": %d, "member": 0, "diverged": 1, "sweep/actor.lr": 2}\n' % step)
+        for member in range(1, 13):
+            run.log([step], member=member, **{"episode/average_return": step + member**2})
+        refreshed = followed.refresh()
+    drawn, first = refreshed["band"], refreshed["members"][0]
+    middle = sum(member**2 for member in range(4, 10)) / 6
+    assert drawn["x"] == [0, 4, 8, 10]
+    assert drawn["y"] == pytest.approx([step + middle for step in drawn["x"]])
+    assert drawn["low"][-1] < drawn["y"][-1] < drawn["high"][-1]
+    assert (refreshed["population"], drawn["members"]) == (13, 12)
+    assert (first["diverged"], first["settings"]) == (True, {"actor.lr": 2})

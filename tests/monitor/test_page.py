@@ -118,6 +118,20 @@ def test_runs_and_members_are_compared_and_stop_ends_the_focused_one(page, clien
     assert (first.is_asked_to_stop, second.is_asked_to_stop) == (False, True)
 
 
+def test_a_population_has_a_band_and_its_members_are_named_by_their_settings(
+    page, client, make_run
+):
+    run = make_run().log([1], member=0, **{"episode/average_return": 2, f"sweep/{MARKUP}": 0.5})
+    run.log([1], member=1, **{"episode/average_return": 4})
+    run.write(b'{"step": 1, "member": 2, "diverged": 1}\n')
+    load(page, client.url, ["run"])
+    labels = [f"member 0 · {MARKUP}=0.5", "member 1", "member 2 · diverged"]
+    assert page.locator("#key span").all_text_contents() == labels
+    traces = page.evaluate("document.querySelector('#returns').data")
+    assert [trace["y"] for trace in traces if trace["legendgroup"] == "band"] == [[2], [4], [3]]
+    expect(page.locator("#figures")).to_contain_text("2 to 4, of 2 members")
+
+
 def test_odd_names_stay_text(page, client, make_run):
     name = '<img src="z" id="made"> #&run=%41+${x} %{y} é'
     env = {"id": MARKUP, **curriculum("first", MARKUP, parameter=MARKUP)}
