@@ -15,6 +15,7 @@ from jaxrl.training.hosted.collector import Collector
 from jaxrl.training.hosted.meter import WAIT_WORTH_NAMING, advise_on_waiting, time_shares
 from jaxrl.training.hosted.player import Player, lesson_of
 from jaxrl.training.loop import Block, Loop
+from jaxrl.training.population import evolves_now
 
 log = logging.getLogger("jaxrl")
 
@@ -80,7 +81,9 @@ class HostedLoop(Loop):
         block, overlaps = Block(self.state, self.metrics, 0), self.config.env.overlap
         self._publish(block.state)
         while block.updates < updates and not self.failure and (rollout := self._take()):
-            goes_on = self.progress.updates + block.updates + 1 < self.config.total_updates
+            done = self.progress.updates + block.updates + 1
+            # After a round of copying, the new weights must be the ones that collect.
+            goes_on = done < self.config.total_updates and not evolves_now(self.config, done)
             self._charge("host")
             if overlaps and goes_on:
                 if block.state.leagues:  # the next update may be another team's
