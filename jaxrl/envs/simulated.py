@@ -15,6 +15,8 @@ from jaxrl.simulators.base import ALONE, Source
 
 
 class SimulatedClones(Clones):
+    slow_reset = False
+
     def __init__(self, source: Source, config: EnvConfig) -> None:
         self.source, self.env, spaces = source, None, source.describe()
         self.drawn, self.streams = sorted(config.params), ["extrinsic"]
