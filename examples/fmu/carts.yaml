@@ -2,7 +2,7 @@
 #   pip install fmpy pythonfmu
 #   pythonfmu build -f examples/fmu/carts.py -d examples/fmu
 #   jaxrl run exp=examples/fmu/carts.yaml
-total_steps: 5e4
+total_steps: 2e4
 env:
   id: fmu
   fmu:
@@ -30,4 +30,4 @@ env:
 ppo: {gamma: 0.9, minibatch_size: 128}
 actor: {lr: 2e-3}
 critic: {lr: 2e-3}
-log: {every: 5000}
+log: {every: 2500}
