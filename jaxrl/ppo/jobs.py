@@ -58,7 +58,8 @@ def policy_jobs(
         return losses, {name: each for name, each in metrics.items() if owner[name] in params}
 
     target = hyper.target_kl
-    stop = None if target is None else lambda seen: seen["policy/kl"] > KL_MARGIN * target
+    # NaN stops it too, or a diverged member would keep the others' loop turning.
+    stop = None if target is None else lambda seen: ~(seen["policy/kl"] <= KL_MARGIN * target)
     apart = learner.placement.workers > 1 and learner.trains_apart
     groups = [("actor",), ("critic",)] if apart else [("actor", "critic")]
     return [Job(networks, loss, batch, learner.config.ppo.epochs, key, stop) for networks in groups]

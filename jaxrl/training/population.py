@@ -96,23 +96,21 @@ def evolve(program: Program, state: State, progress: Progress) -> tuple[State, d
 
 def plan_round(config: Config, progress: Progress) -> tuple[list[int], list[Values]]:
     """Each member's parent and next settings, from nothing but the scores and the seed."""
-    assert config.pbt
-    spreads = {key: each for key, each in config.sweep.items() if not key.endswith(_OF_THE_START)}
+    pbt: Any = config.pbt
+    moving = config.sweep.items() if pbt.perturb else ()
+    spreads = {key: each for key, each in moving if not key.endswith(_OF_THE_START)}
     places = [
         [each.place_of(own[key]) for key, each in spreads.items()] for own in progress.settings
     ]
     # On a grid, a neighbour must be within reach.
-    reach = [
-        max(config.pbt.perturb, 1 / len(each.grid)) if each.grid else config.pbt.perturb
-        for each in spreads.values()
-    ]
-    numbers = map(np.float32, (_fitness(progress.scores), config.pbt.fraction, places, reach))
+    reach = [max(pbt.perturb, 1 / len(s.grid)) if s.grid else pbt.perturb for s in spreads.values()]
+    numbers = map(np.float32, (_fitness(progress.scores), pbt.fraction, places, reach))
     parents, moved = (
         each.tolist() for each in _plan(np.uint32(config.seed), progress.updates, *numbers)
     )
 
     def settings_of(member: int, parent: int) -> Values:
-        if parent == member or not config.pbt or not config.pbt.perturb:
+        if parent == member:
             return progress.settings[parent]
         own = zip(spreads.items(), moved[member], strict=True)
         return {**progress.settings[parent], **{key: s.at(place, key) for (key, s), place in own}}
