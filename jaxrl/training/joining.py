@@ -91,6 +91,8 @@ def _connect(settings: ClusterConfig) -> None:
         _check_free(listens_at)
     # That service would swallow SIGTERM, which `fit` answers itself.
     jax.config.update("jax_enable_preemption_service", False)
+    # Or a GPU's compiler would wait for the others, though only the leader compiles the replay.
+    os.environ["XLA_FLAGS"] = f"--xla_gpu_shard_autotuning=false {os.environ.get('XLA_FLAGS', '')}"
     jax.distributed.initialize(
         address,
         settings.processes,
