@@ -35,7 +35,8 @@ class Brax(Environment[BraxState, EnvParams]):
     def step_env(
         self, key: jax.Array, state: BraxState, action: jax.Array, params: EnvParams
     ) -> tuple[Tree, BraxState, jax.Array, jax.Array, dict[str, Tree]]:
-        inner = self.env.step(state.inner, action)
+        # Brax's `step` writes into the dicts of the state that it is given, so it gets a copy.
+        inner = self.env.step(jax.tree.map(jnp.asarray, state.inner), action)
         terminated = jnp.asarray(inner.done, bool)
         return inner.obs, BraxState(state.time + 1, inner), inner.reward, terminated, {}
 

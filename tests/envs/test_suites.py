@@ -45,6 +45,18 @@ def test_brax_keeps_falls_and_time_outs_apart_and_never_repeats_a_start():
     assert len(np.unique(starts, axis=0)) == len(starts) >= 32
 
 
+def test_a_step_of_brax_leaves_its_input_alone():
+    pytest.importorskip("brax")
+    env = jaxrl.make_env(configure("exp=hopper").env)
+
+    def step(state):
+        before = dict(state.inner.metrics)
+        env.step_env(KEY, state, np.zeros(3, np.float32), env.default_params)
+        assert before and all(state.inner.metrics[name] is before[name] for name in before)
+
+    jax.eval_shape(step, jax.eval_shape(env.reset, KEY)[1])
+
+
 def test_craftax_keeps_deaths_and_time_outs_apart():
     pytest.importorskip("craftax")
     env = jaxrl.make_env(configure("env.id=craftax/craftax-classic-symbolic-v1").env)
