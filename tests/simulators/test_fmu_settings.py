@@ -65,7 +65,6 @@ def test_a_wrong_setting_is_named(path, version, setting, message):
     [
         ({"edit": ("<CoSimulation", "<ModelExchange")}, "model exchange only"),
         ({"edit": ("<CoSimulation", '<CoSimulation needsExecutionTool="true"')}, "tool-coupling"),
-        ({"edit": ('"2.0"', '"1.0" numberOfContinuousStates="0"')}, "FMI 1"),
         ({"edit": ("</ModelVariables>", "")}, "cannot be read as an FMU"),
         ({"edit": (' stepSize="0.25"', "")}, "Set env.fmu.sample_time"),
         ({"edit": ('max="5"', 'max="five"')}, "describes it wrongly"),
@@ -79,7 +78,7 @@ def test_an_unusable_fmu_is_refused(path, changes, message):
         probe.source_of(probe.build(path, **changes))
 
 
-def test_a_file_that_is_no_fmu_is_refused(path):
+def test_a_file_that_is_no_fmu_of_today_is_refused(path):
     with pytest.raises(JaxrlError, match="there is no file"):
         probe.source_of(path)
     path.write_text("MATLAB 5.0 MAT-file")
@@ -87,6 +86,11 @@ def test_a_file_that_is_no_fmu_is_refused(path):
         probe.source_of(path)
     zipfile.ZipFile(path, "w").close()
     with pytest.raises(JaxrlError, match=r"no modelDescription\.xml"):
+        probe.source_of(path)
+    with zipfile.ZipFile(path, "w") as file:
+        old = '<model fmiVersion="1.0" numberOfContinuousStates="0"><ModelVariables/></model>'
+        file.writestr("modelDescription.xml", old)
+    with pytest.raises(JaxrlError, match="is of FMI 1"):
         probe.source_of(path)
 
 
