@@ -40,7 +40,7 @@ def train_at_best(config: Any, seconds: float) -> dict[str, Any]:
     if config.env.num_envs <= _MOST_PROCESSES:
         forked = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
         ways["SubprocVecEnv, one thread"] = 1, forked
-    results = []
+    results: list[dict[str, Any]] = []
     for way, (threads, stepping) in ways.items():
         torch.set_num_threads(threads)
         results.append(train(config, seconds, **stepping) | {"way": way})

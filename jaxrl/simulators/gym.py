@@ -139,7 +139,7 @@ class VectorSimulator(Simulator):
         terminated, truncated = np.logical_and(ends, arrived), np.logical_and(cuts, arrived)
         ended = terminated | truncated
         rows = np.flatnonzero(ended)
-        infos = [_row(info.get("final_info", info), row) for row in rows] if info else []
+        infos = [_row(info.get("final_info", info), row) for row in rows.tolist()] if info else []
         if self._mode is AutoresetMode.NEXT_STEP:
             self._deciding = ~ended  # Their next step only resets them.
         elif len(rows) and self._mode is AutoresetMode.SAME_STEP:
