@@ -55,9 +55,9 @@ def compare(arguments: list[str], exchanges: int, python: Path, folder: Path) ->
     mine = drive(stand_in.settings(folder, [*arguments, "-logFile", str(log)]), exchanges)
     told = stand_in.read_log(log)[1:]
     seeds = {each["parameter"]: each["seed"] for each in told if "parameter" in each}
-    path = str(stand_in.write_build(folder))
-    task = {"path": path, "arguments": arguments, "seeds": seeds, "exchanges": exchanges}
-    theirs = call("unity_driving.drive", isolate(python, folder), folder=str(folder), **task)
+    task: dict[str, Any] = {"arguments": arguments, "seeds": seeds, "exchanges": exchanges}
+    task |= {"path": str(stand_in.write_build(folder)), "folder": str(folder)}
+    theirs = call("unity_driving.drive", isolate(python, folder), **task)
     told_by_them = stand_in.read_log(log)[1:]
 
     pairs = list(zip(sorted(mine["events"]), sorted(theirs["events"]), strict=True))

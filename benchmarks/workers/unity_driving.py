@@ -42,7 +42,11 @@ def drive(path: str, arguments: list[str], seeds: Any, exchanges: int, folder: s
     waiting: set[int] = set()
     count = 0
     while count < exchanges:
-        env.step() if count != exchanges // 2 else (env.reset(), waiting.clear())
+        if count == exchanges // 2:
+            env.reset()
+            waiting.clear()
+        else:
+            env.step()
         events = []
         for name in env.behavior_specs:
             deciding, ended = env.get_steps(name)

@@ -24,7 +24,7 @@ def train(settings: list[str]) -> dict[str, Any]:
         answered.append(time.perf_counter())
         return answer
 
-    def note(event: str, seconds: float, **_: Any) -> None:
+    def note(event: str, duration_secs: float, **kwargs: Any) -> None:
         if event.endswith("backend_compile_duration"):
             compilations.append(time.perf_counter())
 

@@ -65,7 +65,7 @@ class Scene(Simulator):
     def _read(self, infos: dict[str, Any]) -> dict[str, Report]:
         for name in infos.keys() - self._names.values():
             self._admit(name)
-        reports = {}
+        reports: dict[str, Report] = {}
         for slots in self._slots.values():
             name = self._names.get(slots, "")
             agents = list(infos.get(name, ()))

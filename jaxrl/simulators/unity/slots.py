@@ -16,6 +16,14 @@ from jaxrl.simulators.unity.sensors import name_sensors
 from jaxrl.simulators.unity.survey import too_many_agents
 
 
+class _News:
+    def __init__(self, count: int) -> None:
+        self.reward = np.zeros(count, np.float32)
+        self.terminated, self.truncated = np.zeros((2, count), bool)
+        self.arrived: dict[int, int] = {}  # from a slot to the row of its info
+        self.deciding: dict[int, int] = {}
+
+
 class Slots:
     """Those of one side, clone by clone. An agent holds a slot for an episode."""
 
@@ -34,39 +42,16 @@ class Slots:
         self._held.clear()
 
     def read(self, brain: Brain | None, infos: Sequence[Any]) -> dict[str, Report]:
-        """An exchange's infos, in which an agent may appear several times, by name of agent."""
-        reward = np.zeros(self._count, np.float32)
-        terminated, truncated = np.zeros((2, self._count), bool)
-        arrived: dict[int, int] = {}  # from a slot to the row of its info
-        deciding: dict[int, int] = {}
-        values, rewards, self.asking = {}, {}, []
+        """An exchange's infos as reports by agent. Without infos, `brain` is None."""
+        news, values, self.asking = _News(self._count), {}, []
         if brain:
             values = self._decode(brain, infos)
-            closed = set()  # slots whose last action can earn nothing more
-            for row, info in enumerate(infos):
-                agent, done = info.id, info.done
-                slot = self._held.get(agent)
-                if slot is None and done:
-                    continue  # it has not decided since its last ending
-                if slot is None:
-                    closed.add(slot := self._take(agent, brain))
-                if slot not in closed:
-                    arrived[slot] = row
-                    rewards[slot] = rewards.get(slot, 0.0) + info.reward + info.group_reward
-                    if done:
-                        (truncated if info.max_step_reached else terminated)[slot] = True
-                if done:
-                    self._free[agent] = self._held.pop(agent)
-                    deciding.pop(slot, None)
-                else:
-                    self.asking.append(slot)
-                    deciding[slot] = row
-            reward[list(rewards)] = list(rewards.values())
-            _check_finite(reward, "a reward", brain)
-        self.has_news = bool(arrived or deciding)
-        has_arrived, next_observation = self._place(values, arrived)
-        outcome = has_arrived, reward, terminated, truncated, next_observation
-        return self._by_agent(Report(*outcome, *self._place(values, deciding)))
+            self._follow(brain, infos, news)
+            _check_finite(news.reward, "a reward", brain)
+        self.has_news = bool(news.arrived or news.deciding)
+        arrived, next_observation = self._place(values, news.arrived)
+        outcome = arrived, news.reward, news.terminated, news.truncated, next_observation
+        return self._by_agent(Report(*outcome, *self._place(values, news.deciding)))
 
     def write(self, actions: dict[str, Tree], message: Any) -> None:
         """Add an action for each request, in their order."""
@@ -79,6 +64,27 @@ class Slots:
 
         for continuous, discrete in zip(gather("continuous"), gather("discrete"), strict=True):
             messages.add_action(message, continuous, discrete)
+
+    def _follow(self, brain: Brain, infos: Sequence[Any], news: _News) -> None:
+        """In order, since an agent may end and decide in one exchange, even several times."""
+        begun = set()  # slots whose episode began here, and so has no result yet
+        for row, info in enumerate(infos):
+            agent, done = info.id, info.done
+            if (slot := self._held.get(agent)) is None:
+                if done:
+                    continue  # it has not decided since its last ending
+                begun.add(slot := self._take(agent, brain))
+            if slot not in begun:
+                news.arrived[slot] = row
+                news.reward[slot] += info.reward + info.group_reward
+                if done:
+                    (news.truncated if info.max_step_reached else news.terminated)[slot] = True
+            if done:
+                self._free[agent] = self._held.pop(agent)
+                news.deciding.pop(slot, None)
+            else:
+                self.asking.append(slot)
+                news.deciding[slot] = row
 
     def _take(self, agent: int, brain: Brain) -> int:
         if not self._free:

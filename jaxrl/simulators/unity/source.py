@@ -63,7 +63,8 @@ class UnitySource(Source):
 
     def open(self, clones: range) -> Simulator:
         number = clones.start // self._layout.clones
-        return Scene(self._surveyed.pop(number, None) or self._start(number), self._layout)
+        player = self._surveyed.pop(number) if number in self._surveyed else self._start(number)
+        return Scene(player, self._layout)
 
     def close(self) -> None:
         while self._surveyed:
