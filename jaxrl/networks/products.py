@@ -12,12 +12,25 @@ from jax import Array
 # The compiler would fuse a copy into its neighbour, which a CPU then runs element by element.
 _apart = jax.lax.optimization_barrier
 _product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+_NARROW = 4  # inputs of a layer, or outputs for its gradient
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def matmul(x: Array, kernel: Array, dtype: str = "float32") -> Array:
     """`x [B, inputs] @ kernel [inputs, outputs]`, with a quicker gradient on a CPU."""
-    return _product(x.astype(dtype), kernel.astype(dtype))
+    multiply = _narrow_product if 0 < len(kernel) <= _NARROW else _product
+    return multiply(x.astype(dtype), kernel.astype(dtype))
+
+
+@jax.jit
+def _narrow_product(x: Array, kernel: Array) -> Array:
+    """On a CPU, a few outer products fuse into the next operation, which a product cannot."""
+
+    def add_up(*factors: Array) -> Array:
+        x, kernel = (each.astype(jnp.float32) for each in _apart(factors))
+        return functools.reduce(jnp.add, (x[:, i, None] * row for i, row in enumerate(kernel)))
+
+    return jax.lax.platform_dependent(x, kernel, cpu=add_up, default=_product)
 
 
 @functools.partial(jax.jit, static_argnums=0)

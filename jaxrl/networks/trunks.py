@@ -10,6 +10,7 @@ from jaxrl.config.errors import JaxrlError
 from jaxrl.config.imports import import_named
 from jaxrl.config.learning import TrunkConfig
 from jaxrl.envs.types import Tree
+from jaxrl.networks.activations import find_activation
 from jaxrl.networks.inputs import join
 from jaxrl.networks.layers import Conv, Dense, max_pool
 
@@ -55,8 +56,9 @@ class Trunk(nn.Module):
     @nn.compact
     def __call__(self, observation: Tree) -> Array:
         x = join(jax.tree.map(self._encode, observation))
+        activation = find_activation(self.config.activation)
         for width in self.config.hidden:
-            x = getattr(nn, self.config.activation)(Dense(width, gain=2**0.5, dtype=self.dtype)(x))
+            x = activation(Dense(width, gain=2**0.5, dtype=self.dtype)(x))
         return x
 
     @nn.nowrap

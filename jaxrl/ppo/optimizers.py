@@ -16,15 +16,9 @@ def make_optimizer(
         "rmsprop": optax.scale_by_rms(hyper.beta2, hyper.epsilon, eps_in_sqrt=False),
         "sgd": optax.trace(hyper.beta1),
     }
-    clipping = {
-        "network": optax.clip_by_global_norm,
-        "array": _clip_each_array,
-        "value": optax.clip,
-    }
+    clip = optax.clip if clip_by == "value" else _clip_each_array
     limit = hyper.max_grad_norm
-    prepare = optax.chain(
-        _decay(hyper.l2), optax.identity() if limit is None else clipping[clip_by](limit)
-    )
+    prepare = optax.chain(_decay(hyper.l2), optax.identity() if limit is None else clip(limit))
     step = scaling[kind], _decay(hyper.weight_decay), optax.scale(-hyper.lr.at(progress))
     if clip_by == "array":
         return optax.chain(prepare, optax.flatten(optax.chain(*step)))
@@ -48,6 +42,7 @@ def _decay(rate: Array | None) -> optax.GradientTransformation:
 
 
 def _clip_each_array(limit: Array) -> optax.GradientTransformation:
+    """By one factor, where optax's clipping would divide every entry."""
     return optax.stateless_with_tree_map(
-        lambda x, _: x * limit / jnp.maximum(jnp.linalg.norm(x.ravel()), limit)
+        lambda x, _: x * jnp.minimum(limit / jnp.linalg.norm(x.ravel()), 1)
     )
