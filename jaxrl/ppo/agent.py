@@ -186,7 +186,10 @@ class Agent:
         return follow_episodes(tally, trajectory)
 
     def _learn(self, key: Array, state: State, trajectory: Trajectory) -> tuple[State, dict]:
-        learner, metrics = self.learner.learn(key, state.learner, trajectory, state.hyper)
+        learn = self.learner.learn
+        if self.config.population > 1 and self.learner.learns_alone:
+            learn = jax.custom_batching.sequential_vmap(jax.jit(learn))
+        learner, metrics = learn(key, state.learner, trajectory, state.hyper)
         return state._replace(learner=learner), metrics
 
     def _judge_lessons(self, state: State) -> tuple[State, dict[str, Mean]]:

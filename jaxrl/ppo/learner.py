@@ -28,12 +28,15 @@ from jaxrl.ppo.jobs import policy_jobs, run_job, signal_jobs
 from jaxrl.ppo.losses import Loss, ppo_loss
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.optimizers import make_optimizer, sparing
-from jaxrl.ppo.slices import cached_rows, map_slices, slice_size
+from jaxrl.ppo.slices import cached_rows, map_slices, map_successors, slice_size
 from jaxrl.ppo.streams import choose_streams, configured_signals
 from jaxrl.ppo.targets import make_batch
 from jaxrl.ppo.update import Model
 from jaxrl.recordings.types import Demonstrations
 from jaxrl.signals.signal import Signal, Transition
+
+# Members whose slices are so small that this many fit the cache gain more from sharing kernels.
+_FEWEST_TO_LEARN_AT_ONCE = 32
 
 
 class LearnerState(NamedTuple):
@@ -106,6 +109,12 @@ class Learner:
         if self.placement.platform != "cpu":
             return count
         return largest_divisor(count, max(self.cached_rows // self.slice_size, fewest))
+
+    @property
+    def learns_alone(self) -> bool:
+        """Whether members are quicker in turn: on a CPU, if a few would fill its cache."""
+        fills_cache = self.slice_size * _FEWEST_TO_LEARN_AT_ONCE > self.cached_rows
+        return self.placement.platform == "cpu" and fills_cache
 
     def placed(self, placement: Placement) -> "Learner":
         """The same learner, for other devices."""
@@ -220,11 +229,21 @@ class Learner:
 
         Also returns how much likelier it is to take each action than the one that acted.
         """
+        steps, length = len(seen.valid), self.config.sequence_length
 
-        def log_prob(part: Tree) -> Array:
-            return self.networks.act(state.params, part[0], part[1])[0].log_prob(part[2])
+        def in_sequences(x: Array) -> Array:
+            padded = jnp.pad(x, [(0, -steps % length)] + [(0, 0)] * (x.ndim - 1))
+            return padded.reshape(len(padded) // length, length, *x.shape[1:]).swapaxes(1, 2)
 
-        present = self._map(log_prob, (seen.observation, seen.memory, seen.action))
+        def log_prob(sequences: Tree) -> Array:
+            """Over whole sequences, as the loss will take them."""
+            (observation, memory, action), starts = flatten(sequences[:3]), sequences[3]
+            policy, _ = self.networks.act(state.params, observation, memory, starts)
+            return policy.log_prob(action).reshape(*starts.shape, -1)
+
+        parts = seen.observation, seen.memory, seen.action, seen.episode_start
+        present = self._map(log_prob, jax.tree.map(in_sequences, parts), length)
+        present = flatten(present.swapaxes(1, 2))[:steps]
         gap = jnp.where(seen.valid[..., None], present - seen.log_prob, 0)
         gap = gap if self.config.ppo.ratio == "per_action" else gap.sum(-1, keepdims=True)
         return seen._replace(log_prob=present), jnp.exp(gap).mean(-1)
@@ -252,7 +271,15 @@ class Learner:
             output, memory = self.networks.judge(state.params, part[0], part[2])
             return output, self.networks.judge(state.params, part[1], memory)[0]
 
-        return self._map(judge, (seen.observation, seen.next_observation, seen.memory))
+        if seen.memory or self.placement.platform != "cpu":
+            return self._map(judge, (seen.observation, seen.next_observation, seen.memory))
+
+        def value(observation: Tree) -> Array:
+            return self.networks.judge(state.params, observation, None)[0]
+
+        output = self._map(value, seen.observation)
+        steps = seen.observation, seen.next_observation
+        return output, map_successors(value, *steps, output, self.slice_size)
 
     def optimizers(self, hyper: Hyper, progress: Tree, names: Iterable[str]) -> dict[str, Any]:
         def make(name: str, settings: Any) -> Any:
@@ -268,9 +295,13 @@ class Learner:
             next_observation=self.inputs.expand(own_view(transition.next_observation))[0],
         )
 
-    def _map(self, function: Callable[[Tree], Tree], rollout: Tree) -> Tree:
-        """Apply a network to a whole rollout `[T, N, ...]`, in slices that bound its memory."""
-        result = map_slices(function, flatten(rollout), max(self.slice_size, self.cached_rows))
+    def _map(self, function: Callable[[Tree], Tree], rollout: Tree, length: int = 1) -> Tree:
+        """Apply a network to a whole rollout `[T, N, ...]`, in slices that bound its memory.
+
+        Each of its entries may be a sequence of some `length`.
+        """
+        rows = max(self.slice_size, self.cached_rows)
+        result = map_slices(function, flatten(rollout), rows // length)
         axes = jax.tree.leaves(rollout)[0].shape[:2]
         return jax.tree.map(lambda x: x.reshape(*axes, *x.shape[1:]), result)
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxrl.config.settings import Config
 from jaxrl.envs.spaces import ObservationSpec
 from jaxrl.envs.types import Tree
+from jaxrl.ppo.arrays import flatten, take
 
 # Measured on `benchmarks/`: below this, overheads grow; above it, the cache overflows.
 _FLOATS_IN_A_SLICE = 2**18
@@ -18,6 +20,8 @@ _FEWEST_ROWS = 64
 _MOST_ROWS = 512
 # A recurrent layer takes one row of each sequence at a time.
 _FEWEST_SEQUENCES = 64
+# Few steps end an episode, so a slice for them is a small part of the rollout.
+_SLICES_OF_SUCCESSORS = 16
 
 
 def cached_rows(config: Config, observations: ObservationSpec) -> int:
@@ -47,16 +51,39 @@ def map_slices(function: Callable[[Tree], Any], batch: Tree, size: int) -> Tree:
         return function(batch)
     slices = -(-rows // size)
 
-    def apply(index: jax.Array) -> Tree:
+    def apply(index: Array) -> Tree:
         # The last slice moves back to stay whole, so it may repeat some rows.
         part = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index * size, size), batch)
         return function(part)
 
-    def rejoin(x: jax.Array) -> jax.Array:
+    def rejoin(x: Array) -> Array:
         whole = x[:-1].reshape((slices - 1) * size, *x.shape[2:])
         return jnp.concatenate([whole, x[-1, slices * size - rows :]])
 
     return jax.tree.map(rejoin, jax.lax.map(apply, jnp.arange(slices)))
+
+
+def map_successors(
+    function: Callable[[Tree], Array], inputs: Tree, successors: Tree, results: Array, most: int
+) -> Array:
+    """`function` of `successors [T, N, ...]`, given its `results` for `inputs [T, N, ...]`.
+
+    Within an episode a successor is the next input. Only the others are worked out, in slices of
+    at `most` so many rows.
+    """
+    following, known = jax.tree.map(lambda x: jnp.roll(x, -1, axis=0), (inputs, results))
+    successors, following, known = flatten((successors, following, known))
+    unequal = jax.tree.map(lambda a, b: (a != b).any(range(1, a.ndim)), successors, following)
+    new = jax.tree.reduce(jnp.logical_or, unequal, jnp.zeros(len(known), bool))
+    size = max(min(most, len(new) // _SLICES_OF_SUCCESSORS), 1)
+    # Row 0 fills up the last slice.
+    (rows,) = jnp.nonzero(new, size=len(new) + size, fill_value=0)
+
+    def work_out(index: Array, known: Array) -> Array:
+        chosen = jax.lax.dynamic_slice_in_dim(rows, index * size, size)
+        return known.at[chosen].set(function(take(successors, chosen)))
+
+    return jax.lax.fori_loop(0, -(-new.sum() // size), work_out, known).reshape(results.shape)
 
 
 def vmap_in_groups(function: Callable, axes: list[int | None], size: int) -> Callable:

@@ -8,7 +8,7 @@ from scipy import stats
 
 from jaxrl.envs.placement import Placement
 from jaxrl.ppo.shuffle import minibatch_indices
-from jaxrl.ppo.slices import map_slices, vmap_in_groups
+from jaxrl.ppo.slices import map_slices, map_successors, vmap_in_groups
 
 
 def epochs(count, steps, clones, minibatch_size):
@@ -55,3 +55,21 @@ def test_mapping_in_groups_gives_every_row_in_order(size):
     result = shift(10, rows)
     np.testing.assert_array_equal(result["x"], rows["x"] + 10)
     assert result["empty"].shape == (6, 0)
+
+
+@pytest.mark.parametrize("restarts", [0, 0.1, 1])
+def test_only_successors_that_are_not_the_next_input_are_worked_out(restarts):
+    random = np.random.default_rng(0)
+    inputs = {"x": random.integers(9, size=(20, 5, 3)), "y": random.integers(9, size=(20, 5))}
+    successors = {name: np.roll(each, -1, 0) for name, each in inputs.items()}
+    new = random.random((20, 5)) < restarts
+    new[0, 0] = restarts > 0
+    successors["x"][:10, :, 1] += new[:10]
+    successors["y"][10:] += new[10:]
+
+    def function(rows):
+        return rows["x"].sum(-1) + 100 * rows["y"]
+
+    marked = function(inputs) + 1000
+    result = map_successors(function, inputs, successors, marked, 4)
+    np.testing.assert_array_equal(result, function(successors) + 1000 * ~new)

@@ -10,7 +10,7 @@ import jaxrl
 # Seven updates of 16 steps, logged after every third and at the end.
 SETTINGS = """
     env.num_envs=4 ppo.rollout_steps=4 ppo.minibatch_size=8 total_steps=100 log.every=40
-    actor.hidden=[4] critic.hidden=[4] env.params.max_steps_in_episode=20
+    actor.hidden=[4] critic.hidden=[2048] env.params.max_steps_in_episode=20 seeds=3
 """
 RATES = np.float32([0.01, 0.02, 0.0])
 
@@ -53,6 +53,7 @@ def test_each_member_learns_at_its_own_rate(sweep):
 
 
 def test_a_member_ends_where_stepping_it_alone_does(agent, sweep):
+    assert agent.learner.learns_alone  # so `vmap` took the members in turn
     keys, states, *_ = sweep
     alone, _ = run(quick_jit(agent.step), quick_jit(agent.init)(keys[1], hyper_with(RATES[1])), 7)
     member = jax.tree.map(lambda x: x[1], states)
