@@ -70,7 +70,7 @@ class Replayer:
         if self._agent.clones.source:
             raise JaxrlError(
                 "A simulator draws its own pictures. Watch it during `jaxrl eval RUN`, which for "
-                "Gymnasium needs env.num_envs=1 env.kwargs.render_mode=human."
+                "Gymnasium needs env.num_envs=1 env.workers=1 env.kwargs.render_mode=human."
             )
         limit = self._agent.config.eval.max_steps
         carry = self._start(np.uint32(seed), lessons)

@@ -19,6 +19,7 @@ from jaxrl.training.hosted.collector import Collector
 from jaxrl.training.hosted.episodes import play_on_host
 from jaxrl.training.hosted.player import Player
 from jaxrl.training.hosted.sheets import as_trajectory, blank_rows
+from jaxrl.training.hosted.stepper import Stepper
 
 AGENTS, CLONES, STEPS = ("a_0", "a_1"), 3, 8
 # Of each agent in each clone: the exchanges between its decisions, and those in an episode.
@@ -93,10 +94,13 @@ def open_player(actor):
 @pytest.fixture(scope="module")
 def collected(actor):
     """Four rollouts, the actions that the simulator took in them, and the meter."""
-    collector = Collector(open_player(actor), blank_rows(actor), np.random.default_rng(0))
-    collector.reset(cuts_episodes=False)
+    player = open_player(actor)
+    stepper = Stepper(player.fleet)
+    collector = Collector(stepper, player, blank_rows(actor), np.random.default_rng(0))
+    collector.prepare(cuts_episodes=False)
     convert = quick_jit(lambda rollout: as_trajectory(actor, rollout))
     rollouts = [jax.device_get(convert(collector.take())) for _ in range(4)]
+    stepper.close()
     return rollouts, actor.agent.clones.source.taken, collector.meter
 
 
@@ -139,6 +143,19 @@ def test_memory_moves_only_when_its_agent_decides(agent, state, collected):
         np.testing.assert_allclose(now[valid], then[valid], atol=1e-4)
 
 
+def test_after_a_lag_the_loss_starts_from_ratios_of_one(agent, state, collected):
+    """With a learning rate of 0, every minibatch meets the policy that the clip is centred on."""
+    later = state.learner._replace(params=jitter(state.learner.params, 0.1, seed=1))
+    frozen = jax.tree.map(lambda x: x * 0, state.hyper.cohorts[0].optimizers["actor"].lr)
+    optimizers = state.hyper.cohorts[0].optimizers
+    optimizers = optimizers | {"actor": optimizers["actor"]._replace(lr=frozen)}
+    hyper = state.hyper._replace(cohorts=(state.hyper.cohorts[0]._replace(optimizers=optimizers),))
+    _, metrics = quick_jit(agent.learn)(
+        KEY, state._replace(learner=later, hyper=hyper), collected[0][1], {}
+    )
+    assert jax.device_get(metrics).record()["policy/kl/a"] < 1e-6
+
+
 def test_each_agents_own_episodes_are_counted(agent, state, collected):
     @quick_jit
     def count(state, rollout):
@@ -164,10 +181,10 @@ def test_the_meter_reports_the_decisions_in_an_exchange_and_the_share_filled(col
 def test_an_evaluation_takes_equally_many_episodes_from_each_clone(actor):
     player = open_player(actor)
     player.reset(0)
-    played = play_on_host(player, count=2 * CLONES, max_steps=100, records=True)
-    assert [clone for clone, _ in played] == [0, 0, 1, 1, 2, 2]
-    for index, (clone, parts) in enumerate(played):
-        for length, part in zip(LENGTH[:, clone], parts.values(), strict=True):
+    played = play_on_host(player, count=2 * CLONES, max_steps=100, halted=bool, records=True)
+    assert len(played) == 2 * CLONES
+    for index, parts in enumerate(played):
+        for length, part in zip(LENGTH[:, index // 2], parts.values(), strict=True):
             numbers = index % 2 * length + np.arange(length)
             assert (part.total, part.length, part.ended) == (numbers.sum(), length, True)
             assert [step.observation[0, 2] for step in part.steps] == list(numbers)

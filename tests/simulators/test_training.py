@@ -128,6 +128,7 @@ def test_it_steps_during_an_update_until_the_next_buffer_is_full(tmp_path, monke
 
 def test_a_failure_costs_an_episode_and_too_many_save_and_stop_the_run(tmp_path, monkeypatch):
     def fault(steps):
+        assert threading.current_thread().name == "jaxrl-stepper"
         if steps in (10, 150, 300):
             raise RuntimeError("the solver diverged")
 
@@ -143,7 +144,7 @@ def test_a_failure_costs_an_episode_and_too_many_save_and_stop_the_run(tmp_path,
     assert before.updates == 4
     assert summary(tmp_path)["eval"]["return_mean"] == 10
     assert {line["episode/length"] for line in records(tmp_path)} == {5}
-    assert not [each for each in threading.enumerate() if each.name == "jaxrl-collect"]
+    assert not [each for each in threading.enumerate() if each.name == "jaxrl-stepper"]
 
 
 def test_without_overlap_a_run_repeats_exactly_in_any_number_of_workers(tmp_path):

@@ -29,12 +29,17 @@ def arrange_match(agent: ManyAgents, opponent: Any, episodes: Array) -> Match:
     team_of = agent.learner.cast.team_of
     if opponent is None:
         return Match(None, jnp.ones((len(episodes), len(team_of)), bool))
+    teams = jnp.asarray(playing_teams(agent, opponent))
+    return Match(opponent, teams[episodes % len(teams), None] == team_of)
+
+
+def playing_teams(agent: ManyAgents, opponent: Any) -> np.ndarray:
+    team_of = agent.learner.cast.team_of
     if isinstance(opponent, str) and opponent != "random":
         raise JaxrlError('An opponent is "random" or weights, such as jaxrl.load(RUN).state.')
     if not team_of.any():
         raise JaxrlError("An opponent needs an environment with two teams or more.")
-    teams = jnp.asarray(np.unique(team_of[agent.counted]))
-    return Match(opponent, teams[episodes % len(teams), None] == team_of)
+    return np.unique(team_of[agent.counted])
 
 
 def oppose(agent: ManyAgents, match: Match, key: Array, clones: Clone, own: Decision) -> Decision:

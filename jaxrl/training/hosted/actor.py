@@ -54,7 +54,7 @@ class Actor:
         match: Match | None = None,
     ) -> None:
         self.agent: Any = agent
-        self.clones, self.members, self._greedy, self._match = clones, members, greedy, match
+        self.clones, self.members, self._greedy, self.match = clones, members, greedy, match
         self.names = self.agent.clones.cast.agents if agent.groups else (ALONE,)
         self._commands, self._kept = jax.eval_shape(self._try_out)
         self.widths = {name: _width(each) for name, each in self._kept.items()}
@@ -101,7 +101,7 @@ class Actor:
         def draw(key: Array) -> Tree:
             noise_key, opponent_key = jax.random.split(key)
             noise = self.agent.learner.draw_noise(noise_key, self.members * self.clones)
-            return noise, self._match and opponent_key
+            return noise, opponent_key if self.match and self.match.opponent is not None else None
 
         return jax.vmap(draw)(jax.random.split(jax.random.wrap_key_data(seed), _DRAWN_AHEAD))
 
@@ -120,11 +120,11 @@ class Actor:
     def _for_one(
         self, state: Tree, chance: Tree, memory: Tree, seen: Tree, deciding: Tree, starting: Tree
     ) -> Tree:
-        blank = jax.tree.map(jnp.zeros_like, memory)
+        # A member that has diverged shares its simulator, and may yet take another's weights.
+        blank, memory = jax.tree.map(jnp.zeros_like, memory), jax.tree.map(jnp.nan_to_num, memory)
         before = jax.tree.map(choose, self._by_cohort(starting), blank, memory)
         command, kept, after = self._decide(state, chance, before, seen)
-        # A member that has diverged must not bring down the simulator that the others use.
-        rows = join([kept, jax.tree.map(jnp.nan_to_num, command)]).astype(jnp.float32)
+        rows = jnp.nan_to_num(join([kept, command]).astype(jnp.float32))
         return jax.tree.map(choose, self._by_cohort(deciding), after, before), rows
 
     def _decide(self, state: Tree, chance: Tree, memory: Tree, seen: Tree) -> Tree:
@@ -132,9 +132,9 @@ class Actor:
         decision = self.agent.learner.decide(state, observation, memory, noise, self._greedy)
         fields = map(self._by_agent, (decision.action, decision.log_prob, memory))
         kept = {name: Kept(*each) for name, *each in zip(self.names, *fields, strict=True)}
-        if opponent_key is not None and self._match:
+        if opponent_key is not None and self.match:
             clones = Clone(observation, None, {}, jnp.bool_(False), memory=memory)
-            decision = oppose(self.agent, self._match, opponent_key, clones, decision)
+            decision = oppose(self.agent, self.match, opponent_key, clones, decision)
         command = decision.command if self.agent.groups else {ALONE: decision.command}
         return command, kept, decision.memory
 

@@ -1,48 +1,51 @@
-"""Rollouts from a fleet, each on a thread of its own so that acting never waits for learning."""
+"""Rollouts from a fleet, one at a time and in the background."""
 
-import contextlib
-import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable
+from concurrent.futures import Future
 
 import numpy as np
 
-from jaxrl.simulators.fleet import Abandoned, Fleet
 from jaxrl.training.hosted.meter import Meter
 from jaxrl.training.hosted.player import Player, Result
 from jaxrl.training.hosted.sheets import Sheet, Steps
-
-_PATROL_SECONDS = 0.1
+from jaxrl.training.hosted.stepper import Stepper
 
 
 class Collector:
-    """`start` a rollout, and later `take` it."""
+    """After `prepare`, `start` a rollout and later `take` it."""
 
-    def __init__(self, player: Player, rows: dict[str, Steps], seeds: np.random.Generator) -> None:
-        self.player, self._seeds, actor = player, seeds, player.actor
+    def __init__(
+        self, stepper: Stepper, player: Player, rows: dict[str, Steps], seeds: np.random.Generator
+    ) -> None:
+        self._stepper, self._player, self._seeds, actor = stepper, player, seeds, player.actor
         self.lessons = player.lessons  # any thread may replace them
         sizes = actor.members * actor.clones, actor.agent.config.rollout_steps
         self._sheets = {name: Sheet(row, *sizes) for name, row in rows.items()}
         self.meter = Meter(len(rows) * sizes[0])
         self._rollout: Future | None = None
-        self._has_sent = self._halted = False
+        self._has_sent = self._halted = self._was_lent = False
 
-    def reset(self, cuts_episodes: bool) -> None:
-        results = self.player.reset(int(self._seeds.integers(2**31)))
-        if cuts_episodes:
-            self._write(results)
+    def prepare(self, cuts_episodes: bool) -> None:
+        """Start the simulators and compile the policy. A resumed run had episodes under way."""
+
+        def prepare() -> None:
+            self._reset(cuts_episodes)
+            self._player.warm_up()
+
+        self._stepper.finish(prepared := self._stepper.submit(prepare))
+        prepared.result()
 
     def start(self) -> None:
-        self._rollout = Future()
         self.meter.note_start()
-        self._work_on(self._rollout)
+        self._rollout = self._stepper.submit(self._collect)
 
     def take(self, gives_up: Callable[[], object] = lambda: False) -> dict[str, Steps] | None:
         """Wait for the rollout, starting one unless it is under way."""
         if self._rollout is None:
             self.start()
-        if (rollout := self._finish(gives_up)) is None:
+        rollout: Future = self._rollout  # type: ignore[assignment]
+        if not self._stepper.finish(rollout, gives_up):
             return None
         self._rollout = None
         return rollout.result()
@@ -51,42 +54,21 @@ class Collector:
         """Give up the rollout under way, once the simulators have answered."""
         self._halted = True
 
-    @contextlib.contextmanager
-    def lend(self) -> Iterator[Fleet]:
-        """The fleet, between two rollouts. The episodes that it was playing are cut off."""
-        self._finish(lambda: False)
-        yield self.player.fleet
-        if not self._halted:
-            self.player.teach(self.lessons)
-            self.reset(cuts_episodes=True)
+    def lend(self) -> Stepper:
+        """For other work between two rollouts, which cuts off the episodes being played."""
+        self._stepper.submit(lambda: setattr(self, "_was_lent", True))
+        return self._stepper
 
-    def close(self) -> None:
-        self.halt()
-        wait([self._rollout] if self._rollout else [], _PATROL_SECONDS * 10)
-        self.player.fleet.close()
-
-    def _finish(self, gives_up: Callable[[], object]) -> Future | None:
-        while self._rollout and not wait([self._rollout], _PATROL_SECONDS).done:
-            if gives_up():
-                return None
-            if self.player.fleet.abandon_if_stuck():
-                self._work_on(self._rollout)
-        return self._rollout
-
-    def _work_on(self, rollout: Future) -> None:
-        def work() -> None:
-            try:
-                rollout.set_result(self._collect())
-            except Abandoned:
-                pass
-            except BaseException as error:
-                rollout.set_exception(error)
-
-        # A daemon, since it may be stuck in a simulator for ever.
-        threading.Thread(target=work, name="jaxrl-collect", daemon=True).start()
+    def _reset(self, cuts_episodes: bool) -> None:
+        self._player.teach(self.lessons)
+        results, self._was_lent = self._player.reset(int(self._seeds.integers(2**31))), False
+        if cuts_episodes:
+            self._write(results)
 
     def _collect(self) -> dict[str, Steps]:
-        player, sheets = self.player, self._sheets
+        player, sheets = self._player, self._sheets
+        if self._was_lent:
+            self._reset(cuts_episodes=True)
         while not (self._halted or any(sheet.is_full for sheet in sheets.values())):
             began, simulated = time.perf_counter(), player.simulator_seconds
             if not self._has_sent:
@@ -104,4 +86,4 @@ class Collector:
 
     def _write(self, results: dict[str, Result]) -> None:
         for name, result in results.items():
-            self._sheets[name].write_result(result, self.player.exchange.reports[name].arrived)
+            self._sheets[name].write_result(result, self._player.exchange.reports[name].arrived)

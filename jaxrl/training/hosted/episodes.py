@@ -1,7 +1,7 @@
 """Whole episodes in a simulator, equally many from each clone so that none is favoured."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -28,14 +28,14 @@ class Part:
 
 
 def play_on_host(
-    player: Player, count: int, max_steps: int, records: bool = False
-) -> list[tuple[int, dict[str, Part]]]:
-    """After a reset, play `count` episodes. Each comes with the number of its clone."""
+    player: Player, count: int, max_steps: int, halted: Callable[[], bool], records: bool = False
+) -> list[dict[str, Part]]:
+    """After a reset, play `count` episodes."""
     names, clones = player.actor.names, range(player.actor.clones)
     parts = {(name, clone): [Part()] for name in names for clone in clones}
     quota = [len(range(clone, count, len(clones))) for clone in clones]
     needed, quiet, size = {column for column in parts if quota[column[1]]}, 0, 0
-    while needed and quiet < _PATIENCE:
+    while needed and quiet < _PATIENCE and not halted():
         deciding, choices = player.deciding, player.decide()
         for name, clone in needed if records else ():
             if deciding[name][clone]:
@@ -44,11 +44,11 @@ def play_on_host(
                 parts[name, clone][-1].steps.append(row)
                 check_size(size := size + count_bytes(row))
         quiet += 1
-        for column, news in _hear(player, needed):
+        for column, news in _hear(player, set(needed)):
             own, quiet = parts[column], 0
             _enter(own, *news)
             if len(own) > quota[column[1]]:
-                needed.remove(column)
+                needed.discard(column)
                 own.pop()
             elif own[-1].length >= max_steps:
                 needed -= (
@@ -57,7 +57,7 @@ def play_on_host(
     for column in needed:
         parts[column].pop()
     episodes = [
-        (clone, dict(zip(names, episode, strict=True)))
+        dict(zip(names, episode, strict=True))
         for clone in clones
         if quota[clone]
         for episode in zip(*(parts[name, clone] for name in names), strict=False)

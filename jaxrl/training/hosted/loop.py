@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from jaxrl.config.errors import JaxrlError
 from jaxrl.ppo.agent import State
 from jaxrl.ppo.train import Record
-from jaxrl.simulators.fleet import Fleet, SimulatorFailed
+from jaxrl.simulators.fleet import Fleet
 from jaxrl.training.finite import NotFinite
 from jaxrl.training.hosted.collector import Collector
+from jaxrl.training.hosted.evaluation import GaveUp
 from jaxrl.training.hosted.meter import WAIT_WORTH_NAMING, advise_on_waiting, time_shares
 from jaxrl.training.hosted.player import Player, lesson_of
+from jaxrl.training.hosted.stepper import Stepper
 from jaxrl.training.loop import Block, Loop
 from jaxrl.training.population import evolves_now
 
@@ -33,34 +36,30 @@ class HostedLoop(Loop):
         config, actor, lessons = self.config, self.program.actor, self._lessons(self.state)
         self._cut_short: str | None = None
         self._advise_at = self.progress.seconds + ADVISE_AFTER_SECONDS
-        clones, lesson = (
-            config.population * config.env.num_envs,
-            lesson_of(config.env.params, lessons),
-        )
-        self._fleet = Fleet(self.agent.clones.source, config.env, clones, lesson, log.warning)
-        try:
-            player = Player(self._fleet, actor)
-            player.teach(lessons)
-            seeds = np.random.default_rng([config.seed, self.progress.updates])
-            self._collector = Collector(player, self.program.rows, seeds)
-            self._publish(self.state)
-            self._collector.reset(cuts_episodes=self.progress.updates > 0)
-            player.warm_up()
-        except BaseException:
-            self._fleet.close()
-            raise
+        clones, source = config.population * config.env.num_envs, self.agent.clones.source
+        lesson = lesson_of(config.env.params, lessons)
+        self._fleet = Fleet(source, config.env, clones, lesson, log.warning)
+        self._stepper, player = Stepper(self._fleet), Player(self._fleet, actor)
+        seeds = np.random.default_rng([config.seed, self.progress.updates])
+        self._collector = Collector(self._stepper, player, self.program.rows, seeds)
         self._meter = self._collector.meter
         if self._fleet.exclusive:
             self.evaluator.borrow = self._collector.lend
-        elif config.env.workers is None:  # nobody watches an evaluation, but a worker times out
-            self.evaluator.workers = self._fleet.workers or 1
+        try:
+            self._publish(self.state)
+            self._collector.prepare(cuts_episodes=self.progress.updates > 0)
+        except BaseException:
+            self.close()
+            raise
 
     def run(self, signals: list[int]) -> str:
-        self._signals, self._charged = signals, time.perf_counter()
+        self._charged = time.perf_counter()
+        self._gives_up = self.evaluator.gives_up = partial(self._interruption, signals)
         try:
             return super().run(signals)
         finally:
             self._collector.halt()
+            self.evaluator.gives_up = lambda: False
 
     def account(self) -> dict[str, Any]:
         figures = self._meter.describe()
@@ -70,7 +69,8 @@ class HostedLoop(Loop):
         return {"time_shares": time_shares(figures), "simulator": simulator}
 
     def close(self) -> None:
-        self._collector.close()
+        self._collector.halt()
+        self._stepper.close()
 
     @property
     def _platform(self) -> str:
@@ -80,7 +80,7 @@ class HostedLoop(Loop):
         """The block is cut short if the run is interrupted, or something is not finite."""
         block, overlaps = Block(self.state, self.metrics, 0), self.config.env.overlap
         self._publish(block.state)
-        while block.updates < updates and not self.failure and (rollout := self._take()):
+        while block.updates < updates and (rollout := self._take()):
             done = self.progress.updates + block.updates + 1
             # After a round of copying, the new weights must be the ones that collect.
             goes_on = done < self.config.total_updates and not evolves_now(self.config, done)
@@ -94,7 +94,7 @@ class HostedLoop(Loop):
             block = Block(*learned, block.updates + 1)
             self._publish(block.state)
             self._meter.totals["update"] += time.perf_counter() - began
-            self._charge("learn")
+            self._charge("learn" if goes_on or not overlaps else "host")
             if goes_on and not overlaps:
                 self._collector.start()
             if not np.isfinite(np.asarray(block.metrics.sums)).all():
@@ -102,8 +102,10 @@ class HostedLoop(Loop):
         return block
 
     def _take(self) -> Any:
+        if self.failure or self._cut_short:
+            return None
         try:
-            return self._collector.take(lambda: self._interruption(self._signals))
+            return self._collector.take(self._gives_up)
         except JaxrlError as error:
             self.failure = error
             return None
@@ -129,7 +131,9 @@ class HostedLoop(Loop):
     def _measure(self, records: list[Record]) -> None:
         try:
             super()._measure(records)
-        except SimulatorFailed as error:
+        except GaveUp:
+            pass  # the next block is empty, and ends the run
+        except JaxrlError as error:
             self.failure = error
         self._charged = time.perf_counter()
 

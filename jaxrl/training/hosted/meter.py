@@ -83,7 +83,7 @@ class Meter:
         figures = self.describe()
         if figures["waiting"] >= WAIT_WORTH_NAMING:
             yield advise_on_waiting(figures, config, platform)
-        if figures["busy"] >= 0.5:
+        if figures["busy"] >= max(figures["policy"], figures["waiting"]):
             more = "more agents in the scene, or more players," * (config.env.simulator == "unity")
             yield (
                 f"The simulator takes {figures['busy']:.0%} of the time, and a GPU will not speed "
@@ -91,7 +91,7 @@ class Meter:
                 + f" (they step in {workers} processes now)" * bool(workers > 1)
                 + "."
             )
-        elif figures["policy"] >= 0.5:
+        elif figures["policy"] >= figures["waiting"]:
             yield (
                 f"Calling the policy takes {figures['policy']:.0%} of the time. One call serves "
                 "every clone, so raise env.num_envs."
