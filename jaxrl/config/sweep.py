@@ -53,7 +53,7 @@ class Spread(Section):
             raise ValueError("should be a list of values, or one of uniform and log")
         if len(set(self.corners)) < len(self.corners):
             raise ValueError("should not repeat a value (seeds=N trains each N times)")
-        if (ends := self.uniform or self.log) and ends[0] > ends[1]:
+        if self._ends and self._ends[0] > self._ends[1]:
             raise ValueError("a range should start at its lower end")
         return self
 
@@ -64,17 +64,21 @@ class Spread(Section):
     @property
     def corners(self) -> tuple[float | None, ...]:
         """The grid, or the ends of the range."""
-        return self.grid or self.uniform or self.log or ()
+        return self.grid or self._ends
 
     @property
     def largest(self) -> float | None:
         return max(self.corners, key=lambda value: abs(value or 0))
 
+    @property
+    def _ends(self) -> Any:
+        return self.uniform or self.log
+
     def at(self, place: float, key: str) -> float | None:
         """The value at a `place` from 0 to 1, short enough to be typed again."""
         if self.grid:
             return self.grid[min(int(place * len(self.grid)), len(self.grid) - 1)]
-        low, high = self.uniform or self.log or ()
+        low, high = self._ends
         value = low * (high / low) ** place if self.log else low + place * (high - low)
         value = round(value) if _WHOLE.fullmatch(key) else float(f"{value:.6g}")
         return min(max(value, low), high)
@@ -82,7 +86,7 @@ class Spread(Section):
     def place_of(self, value: Any) -> float:
         if self.grid:
             return (self.grid.index(value) + 0.5) / len(self.grid)
-        low, high = self.uniform or self.log or ()
+        low, high = self._ends
         if self.log:
             return math.log(value / low) / math.log(high / low)
         return (value - low) / (high - low)
