@@ -20,7 +20,7 @@ from jaxrl.ppo.members import as_member, stack_numbers
 from jaxrl.ppo.train import Record
 from jaxrl.training.finite import name_fault, new_faults
 from jaxrl.training.program import Program
-from jaxrl.training.progress import Progress, Score, rank
+from jaxrl.training.progress import Progress, Score, rank_member
 
 log = logging.getLogger("jaxrl")
 
@@ -136,7 +136,7 @@ def _with_own_episodes(play: Play, own: Play) -> Play:
 
 def _fitness(scores: list[Score]) -> list[float]:
     """Equal for equal scores. Evaluations are left out, since they never alter training."""
-    ranks = [rank(score._replace(evaluation=0)) for score in scores]
+    ranks = [rank_member(score._replace(evaluation=0)) for score in scores]
     places = {each: place for place, each in enumerate(sorted(set(ranks)))}
     return [-np.inf if s.diverged else places[each] for s, each in zip(scores, ranks, strict=True)]
 

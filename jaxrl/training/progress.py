@@ -41,13 +41,18 @@ class Score(NamedTuple):
 
 
 def rank(score: Sequence[Any]) -> tuple:
-    """Orders members and checkpoints. Under self-play, a return says little without the rating."""
+    """Orders checkpoints. Under self-play, a return says little without the rating."""
     evaluation, lessons, window_full, average_return, elo, _, diverged = Score(*score)
     return not diverged, evaluation, lessons, elo, window_full, average_return
 
 
+def rank_member(score: Sequence[Any]) -> tuple:
+    """Members have played equally long, so a full window only means shorter episodes."""
+    return rank(Score(*score)._replace(window_full=False))
+
+
 def best_of(scores: Sequence[Sequence[Any]]) -> int:
-    return max(range(len(scores)), key=lambda index: rank(scores[index]))
+    return max(range(len(scores)), key=lambda index: rank_member(scores[index]))
 
 
 class Results(NamedTuple):
@@ -96,7 +101,7 @@ class Progress:
     def ranking(self) -> list[int]:
         """The members, best first."""
         members = range(len(self.scores))
-        return sorted(members, key=lambda member: rank(self.scores[member]), reverse=True)
+        return sorted(members, key=lambda member: rank_member(self.scores[member]), reverse=True)
 
     @property
     def sound(self) -> list[int]:

@@ -106,13 +106,15 @@ def test_a_copy_takes_all_but_the_key():
     assert np.array_equal(copied[1:], np.array(state[1:])[:, [2, 1, 2]])
 
 
-def test_copied_settings_move_a_little_within_their_bounds_whatever_the_evaluations():
+def test_copied_settings_move_a_little_within_their_bounds_and_only_the_average_ranks():
     config = configure(
         "seeds=50 pbt.fraction=0.5 pbt.perturb=0.1 sweep.actor.lr.log=[1,1e10]",
         "sweep.ppo.clip=[1,2,3,4] sweep.actor.initial_std.log=[1,9]",
     )
     progress = Progress.start(200, member_values(config))
-    progress.scores = [Score(evaluation=-m, average_return=m) for m in range(200)]
+    progress.scores = [
+        Score(evaluation=-m, window_full=m < 100, average_return=m) for m in range(200)
+    ]
     parents, settings = plan_round(config, progress)
     assert min(parents) >= 100 and settings[100:] == progress.settings[100:]
     pairs = [(settings[member], settings[parents[member]]) for member in range(100)]
