@@ -160,6 +160,8 @@ def test_agents_that_come_later_need_room(start):
         play(start(late)[0], 20)
     exchanges = play(start(late, "env.unity.behaviors.Seeker.agents=4")[0], 20)
     assert [exchanges[n].reports[ALONE].deciding.sum() for n in (0, -1)] == [2, 3]
+    # A slot that stayed empty would hold up every lesson.
+    assert np.any([each.reports[ALONE].deciding for each in exchanges], axis=0).all()
 
 
 @pytest.mark.parametrize(

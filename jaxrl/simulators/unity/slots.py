@@ -1,6 +1,6 @@
 """Unity's agents, which come and go, in a fixed number of slots."""
 
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,13 +32,13 @@ class Slots:
         self._spaces = dict(observation_space(side.record))
         self._keys = name_sensors(len(side.record.sensors))
         self._held: dict[int, int] = {}
-        # By the id of the last holder, who gets the same slot again unless a newcomer needed it.
-        self._free: OrderedDict[Any, int] = OrderedDict((str(n), n) for n in range(self._count))
+        # Taken in turn, since lessons and evaluations wait for episodes from every slot.
+        self._free = deque(range(self._count))
         self.asking: list[int] = []  # a slot for each action that Unity waits for
         self.has_news = False
 
     def end_episodes(self) -> None:
-        self._free.update(self._held)
+        self._free.extend(self._held.values())
         self._held.clear()
 
     def read(self, brain: Brain | None, infos: Sequence[Any]) -> dict[str, Report]:
@@ -80,7 +80,7 @@ class Slots:
                 if done:
                     (news.truncated if info.max_step_reached else news.terminated)[slot] = True
             if done:
-                self._free[agent] = self._held.pop(agent)
+                self._free.append(self._held.pop(agent))
                 news.deciding.pop(slot, None)
             else:
                 self.asking.append(slot)
@@ -89,8 +89,7 @@ class Slots:
     def _take(self, agent: int, brain: Brain) -> int:
         if not self._free:
             raise too_many_agents(brain, self._count)
-        slot = self._free.pop(agent) if agent in self._free else self._free.popitem(last=False)[1]
-        self._held[agent] = slot
+        slot = self._held[agent] = self._free.popleft()
         return slot
 
     def _decode(self, brain: Brain, infos: Sequence[Any]) -> dict[str, np.ndarray]:
