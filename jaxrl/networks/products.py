@@ -53,8 +53,9 @@ def _transposed_product(a: Array, b: Array) -> Array:
     """`a.T @ b`. XLA's fast CPU kernels take no transposed left side, so copy the narrower."""
     if a.shape[1] > b.shape[1]:
         return _apart(_transposed_product(b, a)).T
-    # As a vector, it is copied once. As a matrix, it would be copied again to change its layout.
-    return _product(_apart(a.T.ravel()).reshape(a.shape[::-1]), b)
+    # With an extra axis, it is copied once and row by row. A matrix would be copied again to
+    # change its layout, and a vector by a slower loop.
+    return _product(_apart(a.T[:, None]).squeeze(1), b)
 
 
 @functools.partial(jax.jit, static_argnames=("stride", "dtype"))
