@@ -66,7 +66,8 @@ def fetch(tree: Tree) -> Tree:
     if far := {index: leaf for index, leaf in enumerate(leaves) if lies_elsewhere(leaf)}:
         everywhere = NamedSharding(next(iter(far.values())).sharding.mesh, PartitionSpec())
         far = jax.jit(_unchanged, out_shardings=everywhere)(far)
-    return jax.device_get(structure.unflatten(far.get(i, leaf) for i, leaf in enumerate(leaves)))
+    leaves = [far.get(index, leaf) for index, leaf in enumerate(leaves)]
+    return jax.device_get(jax.tree.unflatten(structure, leaves))
 
 
 def _unchanged(tree: Tree) -> Tree:
