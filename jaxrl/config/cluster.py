@@ -12,10 +12,15 @@ Seconds = Annotated[Whole, Field(ge=1, le=10**6)]
 
 class ClusterConfig(Section):
     coordinator: str | None = None
+    """`HOST:PORT` at which process 0 listens. Under `srun`, Slurm gives this and the next two."""
     processes: Annotated[Whole, Field(ge=1, le=2**16)] | None = None
+    """How many processes share the run. `1` trains alone, even under `srun`."""
     process: Annotated[Whole, Field(ge=0, lt=2**16)] | None = None
+    """This process's number."""
     timeout: Seconds = 60
+    """Seconds of silence after which a process counts as dead."""
     join_timeout: Seconds = 300
+    """Seconds to wait for all processes to start."""
 
     @field_validator("coordinator")
     @classmethod

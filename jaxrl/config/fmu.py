@@ -34,8 +34,11 @@ class InputConfig(Section):
     """What an agent may give an input. Whatever is left out comes from the FMU."""
 
     low: Numbers | None = None
+    """The lower bound of a continuous input: one number, or one for each element."""
     high: Numbers | None = None
+    """Its upper bound."""
     values: Annotated[tuple[Numbers, ...], Field(min_length=1)] | None = None
+    """The choices of a discrete input: numbers for each element, or lists for the whole vector."""
 
     @model_validator(mode="before")
     @classmethod
@@ -55,9 +58,15 @@ class PortsConfig(Section):
     """The variables that an RL Agent block's ports would be wired to."""
 
     observation: Names | None = None
+    """Required. The [names](fmu.md#names) of the outputs that the agent sees, joined into one
+    vector. Local variables and parameters will do too."""
     action: dict[str, InputConfig] | None = None
+    """Required. The [inputs that it drives](fmu.md#actions). They hold their values for a
+    sample."""
     reward: str | None = None
+    """Required. An output, which is read at the end of each sample."""
     done: str | None = None
+    """An output that ends the episode when it is not zero."""
 
     @field_validator("action", mode="before")
     @classmethod
@@ -69,6 +78,7 @@ class PortsConfig(Section):
 
 class AgentPortsConfig(PortsConfig):
     team: str | None = None
+    """The name of its team, for self-play."""
 
 
 def _make_absolute(path: str) -> str:
@@ -78,13 +88,24 @@ def _make_absolute(path: str) -> str:
 
 class FmuConfig(PortsConfig):
     path: Annotated[str, AfterValidator(_make_absolute)]
+    """The FMU. In an experiment file, a relative path starts from that file's folder, unless only
+    the working directory has it. The run keeps the full path, so give it again if the FMU moves."""
     sample_time: Positive | None = None
+    """Seconds between decisions, by default the model's step. It must be a multiple of the fixed
+    step, which is checked if the FMU states one."""
     max_steps: Size | None = None
+    """The most decisions in an episode, by default those up to the model's stop time. Reaching it
+    is a time-out, so the critic values what would follow."""
     warm_up_steps: Annotated[Whole, Field(ge=0, le=10**6)] = 0
+    """Samples that pass before the first observation, with the inputs at their start values. Use 1
+    if the outputs are all zero until the model has stepped."""
     fast_reset: bool = False
+    """Start episodes with the FMU's own reset function. By default the binary is loaded anew, which
+    takes a few milliseconds and also clears what that function forgets."""
     agents: Annotated[dict[str, AgentPortsConfig], Field(max_length=1000)] = Field(
         default_factory=dict
     )
+    """[Several agents](fmu.md#several-agents), by name."""
 
 
 def adapt_to_fmu(env: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,13 @@ class Sampler(Section):
     """How a parameter is drawn at the start of each episode. A bare number is a constant."""
 
     constant: Number | None = None
+    """Always this value."""
     uniform: Interval | None = None
+    """`[low, high]`: evenly from that range."""
     gaussian: tuple[Number, NonNegative] | None = None
+    """`[mean, deviation]`: from a normal distribution, without bounds."""
     ranges: Annotated[tuple[Interval, ...], Field(min_length=1, max_length=100)] | None = None
+    """`[[low, high], ...]`: evenly from these ranges, each chosen by its length."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,12 +60,21 @@ class Lesson(Section):
     """One stage of a curriculum, passed when `measure` exceeds `threshold`."""
 
     name: str
+    """Shown in the progress line and the summary."""
     value: Sampler
+    """A constant or a sampler."""
     threshold: Number | None = None
+    """The lesson is passed when its measure exceeds this. The last needs none."""
     measure: Annotated[Literal["reward", "progress"], AnyCase] = "reward"
+    """The mean return of the latest `min_episodes`, or the share of `total_steps` that is done."""
     min_episodes: Annotated[Whole, Field(ge=0, le=10**6)] = 100
+    """The fewest episodes in the lesson, under either measure. It is rounded up to equally many of
+    each clone."""
     smoothing: bool = True
+    """At each update, the measured return keeps a quarter of its last value in the lesson."""
     group: str | None = None
+    """With several agents, the group whose return is measured. By default, the mean of all that
+    learn."""
 
     @model_validator(mode="after")
     def _check_progress(self) -> Self:
@@ -74,6 +87,7 @@ class Parameter(Sampler):
     """A sampler, or a curriculum of them."""
 
     lessons: Annotated[tuple[Lesson, ...], Field(min_length=1, max_length=1000)] | None = None
+    """A curriculum: from the current lesson's `value`."""
 
     @model_validator(mode="after")
     def _check_thresholds(self) -> Self:

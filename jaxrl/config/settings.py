@@ -1,26 +1,12 @@
-"""Every setting of a run, with its default. `docs/configuration.md` explains them."""
+"""The settings of a run. `docs/settings.md` is generated from the fields and their docstrings."""
 
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Field,
-    field_serializer,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_serializer, model_validator
 
 from jaxrl.config.cluster import ClusterConfig
-from jaxrl.config.fields import (
-    AnyCase,
-    Number,
-    Positive,
-    Section,
-    Size,
-    Steps,
-    Whole,
-    without_null,
-)
+from jaxrl.config.fields import AnyCase, Positive, Section, Size, Steps, Whole, without_null
 from jaxrl.config.fmu import FmuConfig, adapt_to_fmu
 from jaxrl.config.learning import (
     ActorConfig,
@@ -32,6 +18,7 @@ from jaxrl.config.learning import (
 )
 from jaxrl.config.members import check_population
 from jaxrl.config.parameters import Parameter
+from jaxrl.config.running import CheckpointConfig, EvalConfig, GoalsConfig, LogConfig, StopConfig
 from jaxrl.config.sweep import MAX_MEMBERS, PBT, Spread, read_sweep
 from jaxrl.config.unity import UnityConfig
 
@@ -47,16 +34,31 @@ def overlay(base: Any, changes: Any) -> Any:
 
 class EnvConfig(Section):
     id: str = "CartPole-v1"
+    """A [shipped task](tasks.md), `module:Class` of [your own](environments.md), one of a [JAX
+    suite](suites.md), or a [simulator](simulators.md)."""
     num_envs: Size = 32
+    """Clones stepped together. For an FMU the default is 8, and a Unity scene sets it."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the environment's constructor."""
     params: dict[str, Parameter] = Field(default_factory=dict)
+    """Its parameters: [constants, samplers or
+    curricula](configuration.md#samplers-and-curricula)."""
     bootstrap_timeouts: bool | None = None
+    """Whether play could go on past the step limit, so that the critic values what would follow. By
+    default it could, unless the environment [says otherwise](environments.md#endings)."""
     overlap: bool = True
+    """A simulator keeps stepping during updates. `false` is strictly on-policy and repeatable."""
     workers: Annotated[Whole, Field(ge=0, le=1024)] | None = None
+    """The processes that step a simulator's clones, or 0 for the run's own. By default it depends
+    on [what a step costs](simulators.md#worker-processes)."""
     timeout: Annotated[Positive, Field(le=10**6)] = 60.0
+    """The seconds after which a simulator that has not answered is restarted."""
     restarts: Annotated[Whole, Field(ge=0, le=10**6)] = 10
+    """How often simulators are restarted before the run saves and stops."""
     fmu: FmuConfig | None = None
+    """The model of [`env.id=fmu`](fmu.md)."""
     unity: UnityConfig | None = None
+    """The players of [`env.id=unity`](unity.md)."""
 
     @model_validator(mode="before")
     @classmethod
@@ -72,55 +74,6 @@ class EnvConfig(Section):
         )
 
 
-class LogConfig(Section):
-    every: Steps = 20_000
-    window: Annotated[Whole, Field(ge=1, le=10**6)] = 100
-    tensorboard: bool = True
-    replay: bool = True
-    wandb: str | None = None
-    callbacks: tuple[str, ...] = ()
-
-    @field_validator("wandb", mode="before")
-    @classmethod
-    def _read_switch(cls, project: Any) -> Any:
-        """`log.wandb=false` must not upload the run to a project of that name."""
-        word = str(project).lower()
-        if word in ("", "0", "false", "no", "none", "off"):
-            return None
-        return "jaxrl" if word in ("1", "true", "yes", "on") else project
-
-    @field_validator("callbacks", mode="before")
-    @classmethod
-    def _read_lone_callback(cls, callbacks: Any) -> Any:
-        return [callbacks] if isinstance(callbacks, str) else callbacks or ()
-
-
-class CheckpointConfig(Section):
-    every: Steps | None = None
-    keep: Size = 3
-
-
-class EvalConfig(Section):
-    episodes: Annotated[Whole, Field(ge=0, le=10**6)] = 100
-    sample: bool = False
-    every: Steps | None = None
-    max_steps: Size = 100_000
-    opponent: str | None = None
-
-
-class GoalsConfig(Section):
-    """The stop rules that judge results."""
-
-    average_return: Number | None = None
-    eval_return: Number | None = None
-    average_length: Positive | None = None
-    episodes: Steps | None = None
-
-
-class StopConfig(GoalsConfig):
-    seconds: Positive | None = None
-
-
 _INHERITED = ("ppo", "actor", "critic", "rewards", "cloning", "self_play")
 
 
@@ -128,17 +81,33 @@ class GroupConfig(Section):
     """One policy group. In the inherited sections, only the keys that were given count."""
 
     members: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The group's agents."""
     frozen: bool = False
+    """It plays the actor of `init_from`, and never learns."""
     script: str | None = None
+    """`random`, or `module:function` for a pure `function(key, observation)` that returns one
+    agent's action."""
     init_from: str | None = None
+    """A run to take its weights from, if not the run's `init_from`: those of the group of the same
+    name, or of the only group."""
     total_steps: Steps | None = None
+    """Where its schedules end and it stops learning, if not at the run's."""
     stop: GoalsConfig = GoalsConfig()
+    """A group that meets one of these rules plays on without learning, and the run ends once all
+    have. Raising the rule on a resume lets it learn again."""
     ppo: PPOConfig = PPOConfig()
+    """Keys that replace the run's for this group. They also win over a `key=value` for the whole
+    run."""
     actor: ActorConfig = ActorConfig()
+    """Likewise."""
     critic: CriticConfig = CriticConfig()
+    """Likewise."""
     rewards: RewardsConfig = RewardsConfig()
+    """Likewise. A stream that is `null` is switched off."""
     cloning: Cloning = None
+    """Likewise."""
     self_play: SelfPlay = None
+    """Likewise."""
 
     @model_validator(mode="before")
     @classmethod
@@ -153,29 +122,57 @@ class GroupConfig(Section):
 
 class Config(Section):
     seed: Annotated[Whole, Field(ge=0, le=MAX_COUNT)] = 0
+    """Decides every random draw."""
     seeds: Annotated[Whole, Field(ge=1, le=MAX_MEMBERS)] = 1
+    """[Members](populations.md) trained at once, from `seed`, `seed + 1` and so on. With a grid,
+    that many for each of its points."""
     sweep: dict[str, Spread] = Field(default_factory=dict)
+    """The settings that [vary across members](populations.md#sweeps), by their dotted keys."""
     pbt: PBT = None
+    """[Population-based training](populations.md#population-based-training). `true`, or any of its
+    keys, switches it on."""
     total_steps: Steps = 500_000
+    """The length of the run, and of its linear schedules."""
     device: Annotated[Literal["auto", "cpu", "gpu", "tpu"], AnyCase] = "auto"
+    """Where the networks and a compiled environment run. `auto` prefers an accelerator."""
     precision: Annotated[Literal["float32", "bfloat16"], AnyCase] = "float32"
+    """The type of the factors in the networks' [products and convolutions](scaling.md#bfloat16)."""
     run_dir: Annotated[str, Field(min_length=1)] | None = None
+    """The [run folder](runs.md#the-run-folder). Without it the command uses `runs/NAME`, and `fit`
+    writes nothing."""
     resume: bool = False
+    """[Carry on](runs.md#resuming) from the last checkpoint in `run_dir`."""
     init_from: str | None = None
+    """Start from the weights of the run in this folder, or of `RUN/checkpoints/STEP`."""
     env: EnvConfig = EnvConfig()
+    """The environment and its clones."""
     ppo: PPOConfig = PPOConfig()
+    """The buffer, the advantages and the loss."""
     actor: ActorConfig = ActorConfig()
+    """The policy's network and optimiser."""
     critic: CriticConfig = CriticConfig()
+    """The value function's network and optimiser."""
     rewards: RewardsConfig = RewardsConfig()
+    """The reward streams."""
     cloning: Cloning = None
+    """[Cloning](imitation.md#cloning) of demonstrations. Any of its keys switches it on."""
     policies: Annotated[Literal["separate", "shared"], AnyCase] = "separate"
+    """With several agents, `shared` gives one policy to those of a kind."""
     agents: Annotated[dict[str, GroupConfig], Field(max_length=1000)] = Field(default_factory=dict)
+    """The settings of each [policy group](agents.md#policy-groups)."""
     self_play: SelfPlay = None
+    """[Self-play](agents.md#self-play). `true`, or any of its keys, switches it on."""
     log: LogConfig = LogConfig()
+    """The records of [metrics](runs.md#metrics), and where they go."""
     checkpoint: CheckpointConfig = CheckpointConfig()
+    """When [checkpoints](runs.md#checkpoints) are saved, and how many stay."""
     eval: EvalConfig = EvalConfig()
+    """[Evaluation](runs.md#evaluation), during training and at its end."""
     stop: StopConfig = StopConfig()
+    """Rules that [end the run](runs.md#stopping) before `total_steps`."""
     cluster: ClusterConfig = ClusterConfig()
+    """The processes of [several machines](scaling.md#several-machines). They are not saved with a
+    run."""
 
     @property
     def population(self) -> int:

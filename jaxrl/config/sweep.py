@@ -39,8 +39,11 @@ class Spread(Section):
     """The values of one key. A bare list is a grid."""
 
     grid: Annotated[tuple[Number | None, ...], Field(min_length=1)] | None = None
+    """These values. Several grids give every combination."""
     uniform: tuple[Number, Number] | None = None
+    """`[low, high]`: drawn from that range."""
     log: tuple[Positive, Positive] | None = None
+    """`[low, high]`: drawn evenly in the logarithm, as suits rates."""
 
     @model_validator(mode="before")
     @classmethod
@@ -94,8 +97,11 @@ class Spread(Section):
 
 class PBTConfig(Section):
     every: Steps = 50_000
+    """Steps between rounds, in which the weak members copy the strong."""
     fraction: Annotated[Positive, Field(le=0.5)] = 0.25
+    """The share of members that count as weak, and as strong."""
     perturb: Annotated[Number, Field(ge=0, le=1)] = 0.2
+    """The furthest that a copied setting moves, as a share of its range."""
 
 
 PBT = Annotated[PBTConfig | None, BeforeValidator(read_switch)]

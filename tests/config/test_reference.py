@@ -1,55 +1,27 @@
-"""`docs/configuration.md` has a row for every key, with its true default."""
+"""`docs/settings.md` is what the settings' definitions say."""
 
-import re
-from pathlib import Path
+import pytest
 
-from jaxrl import Config, load_config
-from jaxrl.config.loading import flatten_settings
-from jaxrl.config.parameters import Lesson, Parameter
-from jaxrl.config.settings import GroupConfig
-from jaxrl.config.yaml_text import parse_yaml
-
-PAGE, AGENTS = (
-    (Path(__file__).parents[2] / "docs" / name).read_text(encoding="utf-8")
-    for name in ("configuration.md", "agents.md")
-)
+from docs.write_settings import PAGE, make_page, meaning_of
+from jaxrl.config.learning import SignalConfig
 
 
-def documented_defaults():
-    """From tables headed `Key | Default`, or `Key` and then the names of sections."""
-    defaults = {}
-    for table in re.findall(r"^\| Key .*?\n\n", PAGE + "\n", re.MULTILINE | re.DOTALL):
-        head, _, *rows = (
-            [cell.strip(" `") for cell in row.split("|")[1:-2]]
-            for row in table.strip().splitlines()
-        )
-        for key, *cells in rows:
-            for section, cell in zip(head[1:], cells, strict=True):
-                if cell:
-                    name = key if section == "Default" else f"{section}.{key}"
-                    defaults[name] = parse_yaml(cell, name)
-    return defaults
+def test_the_page_is_fresh_and_every_field_has_its_meaning():
+    assert PAGE.read_text(encoding="utf-8") == make_page(), "Run: python docs/write_settings.py"
 
 
-def test_every_key_is_listed_with_its_default():
-    streams = (f"rewards.{name}" for name in ("curiosity", "rnd", "gail", "NAME"))
-    switched = (*streams, "cloning", "self_play", "pbt")
-    config = load_config("seeds=2", *(f"{section}={{}}" for section in switched))
-    assert documented_defaults() == flatten_settings(config.as_plain() | {"seeds": 1})
+def test_a_row_has_the_default_the_narrowest_range_and_the_meaning():
+    rows = make_page().splitlines()
+    assert "| `rewards.curiosity.lr` | `0.0003` | number from 0 | The learning rate. |" in rows
+    assert any(
+        row.startswith("| `pbt.fraction` | `0.25` | number above 0 to 0.5 |") for row in rows
+    )
 
 
-def test_every_field_of_a_curriculum_is_explained():
-    for name in (*Parameter.model_fields, *Lesson.model_fields):
-        assert re.search(rf"^\| `{name}\b", PAGE, re.MULTILINE), name
+class Undocumented(SignalConfig):
+    novelty: float = 1.0
 
 
-def test_every_field_of_a_group_is_explained():
-    for name in GroupConfig.model_fields:
-        assert re.search(rf"^\| (`\w+`, )*`{name}`", AGENTS, re.MULTILINE), name
-
-
-def test_the_examples_are_valid():
-    examples = re.findall(r"```yaml\n(.*?)```", PAGE + AGENTS, re.DOTALL)
-    assert examples
-    for example in examples:
-        assert Config(**parse_yaml(example, "example")) != Config()
+def test_a_field_without_its_meaning_is_named():
+    with pytest.raises(LookupError, match=r"Undocumented\.novelty needs a docstring"):
+        meaning_of(Undocumented, "novelty")
