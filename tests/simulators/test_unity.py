@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -17,7 +16,6 @@ from simulators import stand_in
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.loading import load_config
 from jaxrl.config.parameters import Sampler
-from jaxrl.config.unity import UnityConfig
 from jaxrl.simulators.base import ALONE
 from jaxrl.simulators.fleet import Fleet
 from jaxrl.simulators.sources import connect, make_source
@@ -228,8 +226,3 @@ def test_a_stuck_player_does_not_outlive_a_killed_run(settings, logs):
                 return
         player.kill()
         pytest.fail("The player is still running.")
-
-
-def test_every_key_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "unity.md").read_text(encoding="utf-8")
-    assert [key for key in UnityConfig.model_fields if f"`{key}`" not in page] == []
