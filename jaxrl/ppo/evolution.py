@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.envs.types import Trajectory
 from jaxrl.ppo.agent import State
 
 
@@ -33,3 +34,24 @@ def inherit(state: State, parents: Array) -> State:
     """
     copied = jax.tree.map(lambda x: x[parents], state)
     return copied._replace(key=state.key)
+
+
+def inherit_in_simulator(state: State, parents: Array) -> State:
+    """As `inherit`, but a simulator cannot be copied, so each member's episodes stay its own.
+
+    In a buffer that is part filled, the parent's episodes end as by a time-out.
+    """
+    copied, own = inherit(state, parents), state.play
+    has_copied, seats = parents != jnp.arange(len(parents)), copied.play.seats
+
+    def cut_off(buffer: Trajectory) -> Trajectory:
+        truncated = jnp.asarray(buffer.truncated)  # [M, N, period, T, A]
+        latest = (state.learner.updates[0] - 1) % truncated.shape[2]
+        truncated = truncated.at[:, :, latest, -1].max(has_copied[:, None, None])
+        return buffer._replace(truncated=truncated)
+
+    if seats:
+        under_way = {n: getattr(own.seats, n) for n in ("tally", "last_reward", "in_lesson")}
+        buffers = {number: cut_off(buffer) for number, buffer in seats.buffers.items()}
+        seats = seats._replace(buffers=buffers, **under_way)
+    return copied._replace(play=copied.play._replace(tally=own.tally, seats=seats))

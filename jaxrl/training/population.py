@@ -12,9 +12,9 @@ from jax import Array
 from jaxrl.config.settings import Config
 from jaxrl.config.sweep import Values, is_parameter
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.agent import Agent, Play, State
+from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.evaluate import Episodes
-from jaxrl.ppo.evolution import choose_parents, inherit, perturb
+from jaxrl.ppo.evolution import choose_parents, inherit, inherit_in_simulator, perturb
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.ppo.members import as_member, stack_numbers
 from jaxrl.ppo.train import Record
@@ -88,9 +88,8 @@ def evolve(program: Program, state: State, progress: Progress) -> tuple[State, d
     progress.groups = {name: [each[p] for p in parents] for name, each in progress.groups.items()}
     hyper = program.put_whole(stack_numbers(program.agent, settings)[0])
     shardings = jax.tree.map(lambda x: x.sharding, state)
-    copied = jax.jit(inherit, out_shardings=shardings)(state, np.array(parents, np.int32))
-    if program.agent.clones.source:
-        copied = copied._replace(play=_with_own_episodes(copied.play, state.play))
+    copy = inherit_in_simulator if program.agent.clones.source else inherit
+    copied = jax.jit(copy, out_shardings=shardings)(state, np.array(parents, np.int32))
     return copied._replace(hyper=hyper), copies
 
 
@@ -125,13 +124,6 @@ def describe_settings(progress: Progress, copies: dict[int, int]) -> list[Record
         | ({PARENT: copies[member]} if member in copies else {})
         for member, values in enumerate(progress.settings)
     ]
-
-
-def _with_own_episodes(play: Play, own: Play) -> Play:
-    """A simulator cannot be copied, so the returns of its episodes under way must stay."""
-    under_way = ("tally", "last_reward", "in_lesson")
-    seats = play.seats and play.seats._replace(**{n: getattr(own.seats, n) for n in under_way})
-    return play._replace(tally=own.tally, seats=seats)
 
 
 def _fitness(scores: list[Score]) -> list[float]:

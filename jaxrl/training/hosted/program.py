@@ -10,6 +10,7 @@ from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.ppo.metrics import Metrics
+from jaxrl.recordings.loading import SCRIPTED
 from jaxrl.training.devices import name_devices
 from jaxrl.training.hosted.actor import Actor
 from jaxrl.training.hosted.sheets import Steps, as_trajectory, blank_rows
@@ -83,6 +84,13 @@ def _check_combination(agent: Agent) -> None:
             "The members of a population share one simulator's settings, so they cannot each "
             "follow a curriculum. Train them one after another: jaxrl run -m seed=0,1,2 ..."
         )
+    for learner in agent.learners.values():
+        for name, section in (learner.streams | {"cloning": learner.config.cloning}).items():
+            if str(getattr(section, "demos", None)).lower() == SCRIPTED:
+                raise JaxrlError(
+                    f"A simulator has no script to play, so the demos of {name} must be a file "
+                    "or a folder. `jaxrl record RUN` makes one from a trained run."
+                )
     if cast is None or cast.in_step:
         return
     for name, group in agent.groups.items():
