@@ -20,6 +20,7 @@ const RETURNS = [
   { metric: "episode/q0", name: "Q0", alone: COLOURS[1], width: 1.3, dash: "dot" },
   { metric: "eval/return_mean", name: "Evaluation", alone: COLOURS[2], mode: "markers" },
 ];
+const FAINT = { width: 1, opacity: 0.55, size: 6 };
 const TITLES = new Map([
   [ELO, "Elo"],
   ["loss/policy", "Policy loss"],
@@ -101,12 +102,12 @@ function drawReturns(lines, focusedLine, uirevision) {
       if (!line.details.band) return trace(line, style, alone ? style.alone : line.colour);
       // Members step back, so that their band can be read.
       const isNoise = ["episode/return", "episode/q0"].includes(style.metric);
-      return isNoise ? [] : trace(line, { ...style, width: 1, opacity: 0.55, size: 6 }, line.colour);
+      return isNoise ? [] : trace(line, { ...style, ...FAINT }, line.colour);
     });
     if (!curves.length) return [];
     // An empty curve stands for the group in the legend, in a colour that is no one line's.
     const sample = { label: "", curves: { [style.metric]: { x: [null], y: [null] } } };
-    const [entry] = trace(sample, style, alone ? style.alone : TEXT);
+    const [entry] = trace(sample, lines[0].details.band ? { ...style, ...FAINT } : style, alone ? style.alone : TEXT);
     return [...curves, { ...entry, name: style.name, showlegend: true }];
   });
   const firsts = lines.filter((line) => line.details.band && line.index === line.details.members[0].index);
