@@ -9,12 +9,15 @@ from benchmarks.harness.report import Report, column, spread
 # Six decades for each network, of which about one is any good.
 POPULATION = (
     "exp=pendulum",
-    "total_steps=2e5",
+    "total_steps=1.5e5",
+    "actor.hidden=[32,32]",
+    "critic.hidden=[32,32]",
+    "log.window=32",  # each clone's last episode
     "seeds=8",
     "sweep.actor.lr.log=[1e-6,1]",
     "sweep.critic.lr.log=[1e-6,1]",
 )
-SIDES = {"With PBT": ["pbt.every=16000"], "Without": []}
+SIDES = {"With PBT": ["pbt.every=12000"], "Without": []}
 MEASURES = {"best": "The best member's return", "typical": "Interquartile mean of the members"}
 
 
