@@ -125,12 +125,16 @@ def test_bad_input_is_refused_in_a_few_lines_and_leaves_no_run(arguments, expect
     assert not contents(tmp_path)
 
 
-def test_help_and_typos_load_no_jax():
-    script = (
-        "import sys; from jaxrl.cli.main import main; "
-        "assert main(['run', 'exp=car', 'sede=1']) == 1; assert main(['run', '--show']) == 0; "
-        "assert 'jax' not in sys.modules"
-    )
+def test_help_and_typos_load_nothing_heavy():
+    script = """
+import contextlib, sys
+from jaxrl.cli.main import main
+assert main(['run', 'exp=car', 'sede=1']) == 1 and main(['run', '--show']) == 0
+for arguments in (['--help'], ['run', '--help']):
+    with contextlib.suppress(SystemExit):
+        main(arguments)
+assert not {'jax', 'numpy', 'gymnasium', 'google.protobuf', 'PIL', 'plotly'} & set(sys.modules)
+"""
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
