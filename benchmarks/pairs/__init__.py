@@ -1,0 +1,1 @@
+"""Every pair of features, in as few runs as cover them."""
