@@ -48,6 +48,8 @@ def _describe_member(index: int, member: dict[str, Any]) -> dict[str, str]:
     cells = {"member": str(index), "seed": str(member["seed"]), **_settings(member)}
     if member["diverged"]:
         return cells | {"training": "diverged"}
+    ratings = [group["elo"] for group in member.get("groups", {}).values() if "elo" in group]
+    cells |= {"Elo": f"{sum(ratings) / len(ratings):.0f}"} if ratings else {}
     cells |= member["lessons"] | {"training": _number(member["average_return"])}
     return cells | (
         {"evaluation": _number(member["eval"]["return_mean"])} if member["eval"] else {}

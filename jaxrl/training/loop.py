@@ -24,6 +24,7 @@ from jaxrl.training.finite import (
     trace_to_source,
 )
 from jaxrl.training.population import (
+    compile_round,
     describe_settings,
     evaluate_members,
     evolve,
@@ -84,6 +85,7 @@ class Loop:
         )
         self._has_rules |= any(group.total_steps for group in self.config.agents.values())
         self._learning = np.ones((self.config.population, len(self.agent.groups)), bool)
+        compile_round(self.program, self.state, self.progress)
 
     @property
     def step(self) -> int:

@@ -87,10 +87,13 @@ def evolve(program: Program, state: State, progress: Progress) -> tuple[State, d
     progress.scores = [progress.scores[parent] for parent in parents]
     progress.groups = {name: [each[p] for p in parents] for name, each in progress.groups.items()}
     hyper = program.put_whole(stack_numbers(program.agent, settings)[0])
-    shardings = jax.tree.map(lambda x: x.sharding, state)
-    copy = inherit_in_simulator if program.agent.clones.source else inherit
-    copied = jax.jit(copy, out_shardings=shardings)(state, np.array(parents, np.int32))
-    return copied._replace(hyper=hyper), copies
+    return _copy(program, state, parents)._replace(hyper=hyper), copies
+
+
+def compile_round(program: Program, state: State, progress: Progress) -> None:
+    """By a round that is thrown away, so that compiling does not count as training."""
+    if program.config.pbt:
+        _copy(program, state, plan_round(program.config, progress)[0])
 
 
 def plan_round(config: Config, progress: Progress) -> tuple[list[int], list[Values]]:
@@ -124,6 +127,12 @@ def describe_settings(progress: Progress, copies: dict[int, int]) -> list[Record
         | ({PARENT: copies[member]} if member in copies else {})
         for member, values in enumerate(progress.settings)
     ]
+
+
+def _copy(program: Program, state: State, parents: list[int]) -> State:
+    shardings = jax.tree.map(lambda x: x.sharding, state)
+    copy = inherit_in_simulator if program.agent.clones.source else inherit
+    return jax.jit(copy, out_shardings=shardings)(state, np.array(parents, np.int32))
 
 
 def _fitness(scores: list[Score]) -> list[float]:
