@@ -154,6 +154,7 @@ def _prepare(
 
     started = time.perf_counter()
     program.compile()
+    cluster.exchange()  # a first collective would wait only 30 s for one that is still compiling
     state, metrics, progress = resume(agent, program, saved) if saved else start(program, donors)
     parts = program, state, metrics, progress, evaluator
     kind: Any = HostedLoop if agent.clones.source else Loop

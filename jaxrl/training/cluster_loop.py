@@ -20,6 +20,7 @@ class ClusterLoop(Loop):
 
     def run(self, signals: list[int]) -> str:
         self._signals = signals
+        self.cluster.exchange()  # the leader may have taken long to open its loggers
         return super().run(signals)
 
     def _wait(self, block: Block) -> None:

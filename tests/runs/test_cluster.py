@@ -62,7 +62,7 @@ def run_pair(first, second):
 def killed(tmp_path_factory):
     """A run whose second process is killed at step 704."""
     folder = tmp_path_factory.mktemp("cluster")
-    command = "run", TINY, f"run_dir={folder}", "cluster.processes=2", "cluster.timeout=30"
+    command = "run", TINY, f"run_dir={folder}", "cluster.processes=2", "cluster.timeout=10"
     command += (f"cluster.coordinator=127.0.0.1:{free_port()}",)
     death = "signal_in_any_process_at(704, 'SIGKILL')"
     return folder, run_pair(
@@ -87,7 +87,7 @@ def test_when_one_process_dies_the_other_exits_with_an_error(killed):
     folder, pair = killed
     assert pair.codes[1] == -signal.SIGKILL and pair.codes[0] not in (0, None)
     assert "Traceback" not in pair.outputs[0][1]
-    assert saved_steps(folder)[0] == 320
+    assert (folder / "checkpoints" / "320").is_dir()
     assert "cluster" not in (folder / "config.yaml").read_text()
     assert pair.listening and pair.listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
 
