@@ -1,6 +1,5 @@
 """Activations, in the form that each platform runs fastest."""
 
-import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -35,4 +34,7 @@ def _tanh_as_fraction(x: Array) -> Array:
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
-    return functools.reduce(lambda total, each: total * x + each, coefficients)
+    total = jnp.full_like(x, coefficients[0])
+    for each in coefficients[1:]:
+        total = total * x + each
+    return total
