@@ -9,7 +9,7 @@ from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Trajectory
 from jaxrl.networks.moments import Moments, describe
 from jaxrl.ppo.advantages import compute_advantages
-from jaxrl.ppo.arrays import flatten
+from jaxrl.ppo.arrays import choose, flatten
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch
 from jaxrl.ppo.metrics import Mean
@@ -43,8 +43,11 @@ def make_batch(
     if config.normalize_rewards:
         value, next_value = moments.restore(output), moments.restore(next_output)
     trust = 1 if lag is None else jnp.minimum(lag, 1)[..., None]
+    reward, value, next_value = choose(trajectory.valid, (reward, value, next_value), (0, 0, 0))
     advantages = compute_advantages(
-        *(jnp.where(trajectory.valid[..., None], x, 0) for x in (reward, value, next_value)),
+        reward,
+        value,
+        next_value,
         terminated & episodic,
         terminated | truncated,
         hyper.gamma,

@@ -26,7 +26,7 @@ class Guard:
     def __init__(self) -> None:
         command = [sys.executable, "-P", __file__]
         self._process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **_APART)
-        self._pipe = self._process.stdin
+        self._pipe: Any = self._process.stdin
         self._lock = threading.Lock()
         if hasattr(os, "register_at_fork"):  # A fork's copy of the pipe would keep it open.
             os.register_at_fork(after_in_child=self._pipe.close)

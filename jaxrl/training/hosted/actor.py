@@ -36,7 +36,8 @@ def _acting_device() -> Any:
 
     JAX's usual one hands calls to the threads that also run updates, at 100 µs each or more.
     """
-    return xla_client.make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    return client.local_devices()[0]
 
 
 class Actor:
@@ -55,7 +56,7 @@ class Actor:
     ) -> None:
         self.agent: Any = agent
         self.clones, self.members, self._greedy, self.match = clones, members, greedy, match
-        self.names = self.agent.clones.cast.agents if agent.groups else (ALONE,)
+        self.names = agent.clones.cast.agents if agent.clones.cast else (ALONE,)
         self._commands, self._kept = jax.eval_shape(self._try_out)
         self.widths = {name: _width(each) for name, each in self._kept.items()}
         self._act, self._draw = jax.jit(self._for_all), jax.jit(self._draw_chance)

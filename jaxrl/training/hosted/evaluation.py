@@ -79,10 +79,11 @@ class HostedEvaluator:
         self._own.close()
 
     def _score(self, actor: Actor, played: list[dict[str, Part]]) -> Episodes:
-        def table(field: str) -> np.ndarray:
+        def table(field: str) -> Any:
             return np.array([[getattr(part, field) for part in each.values()] for each in played])
 
-        total, stats = table("total")[:, 0], {}
+        total = table("total")[:, 0]
+        stats: dict[str, Any] = {}
         if actor.match:
             match = actor.match._replace(ours=actor.match.ours[np.zeros(len(played), int)])
             games = Games(table("last_reward"), table("terminated").all(1))

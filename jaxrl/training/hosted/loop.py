@@ -90,8 +90,8 @@ class HostedLoop(Loop):
                     self._publish(block.state, ahead=1)
                 self._collector.start()
             began = time.perf_counter()
-            learned = self.program.learn(block.state, block.metrics, rollout)
-            block = Block(*learned, block.updates + 1)
+            state, metrics = self.program.learn(block.state, block.metrics, rollout)
+            block = Block(state, metrics, block.updates + 1)
             self._publish(block.state)
             self._meter.totals["update"] += time.perf_counter() - began
             self._charge("learn" if goes_on or not overlaps else "host")
