@@ -9,6 +9,7 @@ from pathlib import Path
 from jaxrl.cli import commands
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.loading import shipped_experiments
+from jaxrl.training.run_files import DEFAULT_PARENT
 
 _RUN_HELP = """\
 examples:
@@ -61,7 +62,7 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     for command in (run, evaluate, play, record, export, convert):
         command.add_argument("settings", nargs="*", default=[], metavar="key=value")
     monitor = add("monitor", help="serve a live page of the runs in a folder")
-    monitor.add_argument("directory", nargs="?", default="runs", type=Path, metavar="DIR")
+    monitor.add_argument("directory", nargs="?", default=DEFAULT_PARENT, type=Path, metavar="DIR")
     monitor.add_argument("--port", type=int, default=8765, help="0 takes any free one")
 
     for name, command in subparsers.choices.items():

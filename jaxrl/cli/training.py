@@ -11,6 +11,7 @@ from jaxrl.config.loading import load_config, split_argument
 from jaxrl.config.overrides import FILE_KEYS
 from jaxrl.config.settings import Config
 from jaxrl.reporting.terminal import TerminalProgress, describe_summary
+from jaxrl.training.run_files import DEFAULT_PARENT
 from jaxrl.training.run_folder import RunFolder
 
 _NAMING_KEYS = ("run_dir", "resume", "env.id", "seed")
@@ -44,7 +45,7 @@ def resolve(settings: list[str]) -> tuple[Config, RunFolder]:
 def name_folder(given: dict[str, str], env: str) -> str:
     """After the files among the arguments, or else the environment."""
     files = "-".join(Path(given[key]).stem for key in FILE_KEYS if key in given)
-    return "runs/" + re.sub(r"[^\w-]", "_", files or env)
+    return f"{DEFAULT_PARENT}/" + re.sub(r"[^\w-]", "_", files or env)
 
 
 def train(config: Config, folder: RunFolder, console: Console) -> dict[str, Any]:

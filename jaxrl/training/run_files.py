@@ -2,6 +2,9 @@
 
 FORMAT = 3
 
+# Where the command puts run folders, and where the monitor looks for them.
+DEFAULT_PARENT = "runs"
+
 CONFIG = "config.yaml"
 METRICS = "metrics.jsonl"
 STATUS = "status.json"

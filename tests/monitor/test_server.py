@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,14 @@ def test_the_directory_may_be_one_run(make_run):
     with Monitor(make_run("only").path, 0) as monitor:
         assert monitor.server_address[0] == "127.0.0.1"
         assert [run["name"] for run in monitor.overview()["runs"]] == ["only"]
+
+
+def test_the_monitor_may_start_before_the_first_run(make_run, directory, monkeypatch):
+    monkeypatch.chdir(directory)
+    with Monitor(Path("runs"), 0) as monitor:
+        assert monitor.overview()["runs"] == []
+        make_run("runs/first")
+        assert [run["name"] for run in monitor.overview()["runs"]] == ["first"]
 
 
 def test_watching_changes_no_file(client, make_run, directory):

@@ -17,6 +17,7 @@ from urllib.parse import parse_qsl
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.reporting.monitor.runs import Run, find_runs
+from jaxrl.training.run_files import DEFAULT_PARENT
 
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -49,7 +50,8 @@ class Monitor(socketserver.ThreadingTCPServer):
 
     def __init__(self, directory: Path, port: int) -> None:
         self.directory = directory.expanduser().resolve()
-        if not os.path.isdir(self.directory):
+        # The monitor may start before the first run has made its folder. Any other is a typo.
+        if directory != Path(DEFAULT_PARENT) and not os.path.isdir(self.directory):
             raise JaxrlError(f"There is no folder {directory}. Name a run, or a folder of runs.")
         if not 0 <= port <= 65535:
             raise JaxrlError(f"The port must be from 0 to 65535, not {port}.")
