@@ -12,7 +12,7 @@ from jaxrl.config.loading import load_config, split_argument
 from jaxrl.config.settings import Config
 from jaxrl.reporting.tables import describe_runs
 from jaxrl.training import run_files
-from jaxrl.training.run_folder import RunFolder
+from jaxrl.training.run_folder import RunFolder, as_saved
 
 _HOW_TO_RESUME = "To carry on, repeat the command with resume=true."
 
@@ -59,7 +59,8 @@ def train_all(runs: list[Run]) -> None:
         try:
             summaries[run.label] = train(run.config, run.folder, console)
         except Exception as error:
-            if os.environ.get("JAXRL_TRACEBACK"):
+            # Several processes may no longer be at the same point.
+            if os.environ.get("JAXRL_TRACEBACK") or _join(run).size > 1:
                 raise
             is_plain = isinstance(error, JaxrlError | OSError)
             console.print(f"error: {error if is_plain else describe_error(error)}")
@@ -79,8 +80,7 @@ def _finished(run: Run) -> dict[str, Any] | None:
         summary = json.loads((run.folder / run_files.SUMMARY).read_text())
     except (OSError, ValueError):
         return None
-    saved = run.folder.read_config(f"run_dir={run.config.run_dir}", "resume=true")
-    is_same = saved.as_plain() == run.config.as_plain()
+    is_same = as_saved(run.folder.read_config()) == as_saved(run.config)
     return summary if is_same and summary["ended_by"] != "request" else None
 
 
@@ -88,14 +88,19 @@ def _check_agent(run: Run) -> None:
     """What only the environment can tell. A simulator is not started just for this."""
     from jaxrl.ppo.making import make_ppo
     from jaxrl.ppo.members import starting_numbers
-    from jaxrl.training.joining import join_cluster
 
     try:
-        join_cluster(run.config)  # which cannot be done once there is an agent
+        _join(run)  # which cannot be done once there is an agent
         if not run.config.env.simulator:
             starting_numbers(make_ppo(None, run.config))
     except JaxrlError as error:
         raise _about(run.label, error) from error
+
+
+def _join(run: Run) -> Any:
+    from jaxrl.training.joining import join_cluster
+
+    return join_cluster(run.config)
 
 
 def _forget_programs() -> None:

@@ -48,7 +48,7 @@ class Spread(Section):
     @model_validator(mode="before")
     @classmethod
     def _read_bare_list(cls, value: Any) -> Any:
-        return value if isinstance(value, dict | Spread) else {"grid": value}
+        return value if isinstance(value, Spread) else _by_kind(value)
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -117,9 +117,15 @@ def by_key(sweep: Any) -> dict[str, Any]:
     for key, value in flatten_settings(sweep).items():
         start, _, kind = key.rpartition(".")
         if kind in Spread.model_fields and start not in ("", "env.params"):
-            key, value = start, value and (spreads.get(start) or {}) | {kind: value}
+            key, value = start, value and {kind: value}
+        if value and (other := spreads.get(key)):  # kept together, so that both are refused
+            value = _by_kind(other) | _by_kind(value)
         spreads[key] = value
     return spreads
+
+
+def _by_kind(spread: Any) -> dict[str, Any]:
+    return spread if isinstance(spread, dict) else {"grid": spread}
 
 
 def read_sweep(settings: Any, model: type[BaseModel]) -> Any:

@@ -57,4 +57,5 @@ class ClusterLoop(Loop):
 
     def _announce_save(self) -> None:
         """Only the leader listens, and it cannot fetch the others' members by itself."""
-        self.after_save(self.state._replace(learner=fetch(self.state.learner)), self._saved)
+        if self.config.log.replay:
+            self.after_save(self.state._replace(learner=fetch(self.state.learner)), self._saved)

@@ -62,12 +62,13 @@ def lies_elsewhere(leaf: Any) -> bool:
 
 def fetch(tree: Tree) -> Tree:
     """`jax.device_get` for sharded arrays too. All processes must call it, in the same order."""
-    leaves, structure = jax.tree.flatten(tree)
-    if far := {index: leaf for index, leaf in enumerate(leaves) if lies_elsewhere(leaf)}:
-        everywhere = NamedSharding(next(iter(far.values())).sharding.mesh, PartitionSpec())
-        far = jax.jit(_unchanged, out_shardings=everywhere)(far)
-    leaves = [far.get(index, leaf) for index, leaf in enumerate(leaves)]
-    return jax.device_get(jax.tree.unflatten(structure, leaves))
+
+    def gather(leaf: Any) -> Any:
+        """One array at a time, since a device need not have room for all members."""
+        everywhere = NamedSharding(leaf.sharding.mesh, PartitionSpec())
+        return np.array(jax.jit(_unchanged, out_shardings=everywhere)(leaf))
+
+    return jax.device_get(jax.tree.map(lambda x: gather(x) if lies_elsewhere(x) else x, tree))
 
 
 def _unchanged(tree: Tree) -> Tree:

@@ -109,8 +109,7 @@ class RunFolder:
                 metrics.seek(0)
                 metrics_bytes = sum(len(line) for line in metrics if line.endswith(b"\n"))
             metrics.truncate(metrics_bytes)
-        settings = {k: v for k, v in config.as_plain().items() if k not in _UNSAVED}
-        text = f"{_HEADER}{run_files.FORMAT}\n{format_yaml(settings)}"
+        text = f"{_HEADER}{run_files.FORMAT}\n{format_yaml(as_saved(config))}"
         write_whole(self / run_files.CONFIG, text.encode())
         for name in (run_files.SUMMARY, run_files.STOP):
             (self / name).unlink(missing_ok=True)
@@ -162,6 +161,10 @@ def write_whole(path: Path, content: bytes) -> None:
 def check_format(path: Path, version: int) -> None:
     if version > run_files.FORMAT:
         raise JaxrlError(f"{path} has format {version}, which needs a newer jaxrl.")
+
+
+def as_saved(config: Config) -> dict[str, Any]:
+    return {key: value for key, value in config.as_plain().items() if key not in _UNSAVED}
 
 
 def _unity(config: Config) -> UnityConfig:

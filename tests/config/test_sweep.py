@@ -91,6 +91,8 @@ def test_a_sweep_reaches_the_groups_of_an_mlagents_file():
         ("sweep.actor.lrr=[1,2]", r"Did you mean sweep.actor.lr\?$"),
         ("sweep.ppo.gamma=[0.9,-0.1]", "ppo.gamma: should be greater than or equal to 0"),
         ("sweep.actor.lr=[1,1]", "should not repeat a value"),
+        ("seeds=2 sweep.actor.lr=[1,2] sweep.actor.lr.log=[1,2]", "or one of uniform and log"),
+        ("seeds=2 sweep.actor.lr.log=[1,2] sweep.actor.lr=[1,2]", "or one of uniform and log"),
         ("sweep.actor.lr=1,2", "should be a list"),
         ("sweep.actor.lr.log=[1,2]", "set seeds to the number of draws"),
         ("seeds=2 sweep.actor.lr.log=[0,2]", "should be greater than 0"),
