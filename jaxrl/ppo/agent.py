@@ -90,21 +90,29 @@ class Agent:
         learner = self.learner.init(learner_key, hyper)
         return State(jax.random.key_data(key), hyper, lessons, standing, learner, play)
 
-    def step(self, state: State) -> tuple[State, Metrics]:
-        """One update: a rollout of every clone, and all that is learned from it."""
+    def step(self, state: State, demonstrations: Tree = None) -> tuple[State, Metrics]:
+        """One update: a rollout of every clone, and all that is learned from it.
+
+        Pass `learner.read_demonstrations()`, or `jit` compiles them into the program.
+        """
         key, collect_key, learn_key = jax.random.split(jax.random.wrap_key_data(state.key), 3)
         clones, trajectory, stats = self.collect(collect_key, state)
         state = state._replace(
             key=jax.random.key_data(key), play=state.play._replace(clones=clones)
         )
-        return self.learn(learn_key, state, trajectory, stats)
+        return self.learn(learn_key, state, trajectory, stats, demonstrations)
 
     def learn(
-        self, key: Array, state: State, trajectory: Trajectory, stats: Tree
+        self,
+        key: Array,
+        state: State,
+        trajectory: Trajectory,
+        stats: Tree,
+        demonstrations: Tree = None,
     ) -> tuple[State, Metrics]:
         """The rest of an update, whoever collected its rollout."""
         state, played = self._count(state, trajectory, stats)
-        state, learned = self._learn(key, state, trajectory)
+        state, learned = self._learn(key, state, trajectory, demonstrations)
         state, taught = self._judge_lessons(state)
         observations = (trajectory.observation, trajectory.next_observation)
         faults = {
@@ -185,11 +193,13 @@ class Agent:
     def _follow(self, state: State, tally: Tally, trajectory: Trajectory) -> tuple[Tally, Endings]:
         return follow_episodes(tally, trajectory)
 
-    def _learn(self, key: Array, state: State, trajectory: Trajectory) -> tuple[State, dict]:
+    def _learn(
+        self, key: Array, state: State, trajectory: Trajectory, demonstrations: Tree
+    ) -> tuple[State, dict]:
         learn = self.learner.learn
         if self.config.population > 1 and self.learner.learns_alone:
             learn = jax.custom_batching.sequential_vmap(jax.jit(learn))
-        learner, metrics = learn(key, state.learner, trajectory, state.hyper)
+        learner, metrics = learn(key, state.learner, trajectory, state.hyper, demonstrations)
         return state._replace(learner=learner), metrics
 
     def _judge_lessons(self, state: State) -> tuple[State, dict[str, Mean]]:

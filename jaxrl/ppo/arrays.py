@@ -9,6 +9,8 @@ from jax import Array
 
 from jaxrl.envs.types import Tree
 
+_ALIGNMENT = 64
+
 
 def flatten(tree: Tree) -> Tree:
     """`[T, N, ...]` as `[T * N, ...]`."""
@@ -18,6 +20,15 @@ def flatten(tree: Tree) -> Tree:
 def stack(trees: Sequence[Tree]) -> Tree:
     """On the host: like trees as one, with a new leading axis."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def aligned(x: np.ndarray) -> np.ndarray:
+    """On the host: a copy that every CPU device can use where it lies, and need not copy again."""
+    room = np.empty(x.nbytes + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
+    copy = room[start : start + x.nbytes].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
 
 
 def take(tree: Tree, rows: Array) -> Tree:

@@ -33,10 +33,9 @@ def cloning_loss(policy: Distribution, shown: Action) -> Array:
 
 
 def clone(
-    learner: "Learner", key: Array, state: Tree, hyper: CloningHyper
+    learner: "Learner", key: Array, state: Tree, shown: Demonstrations, hyper: CloningHyper
 ) -> tuple[Model, dict[str, Mean]]:
     """The epochs on the demonstrations, unless their rate has annealed to nothing."""
-    shown = learner.demonstrations(learner.config.cloning, "cloning")
     length = learner.config.sequence_length if learner.config.actor.memory else 1
 
     def loss(params: Tree, samples: Demonstrations) -> tuple[Array, dict[str, Array]]:

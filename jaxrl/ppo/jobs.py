@@ -15,6 +15,7 @@ from jaxrl.ppo.losses import Batch, Coefficients, policy_statistics
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.shuffle import minibatch_indices, sequence_rows
 from jaxrl.ppo.update import Model, SampleLoss, update
+from jaxrl.recordings.types import Demonstrations, source_of
 from jaxrl.signals.signal import Comparison, Transition
 
 if TYPE_CHECKING:
@@ -66,12 +67,17 @@ def policy_jobs(
 
 
 def signal_jobs(
-    learner: "Learner", keys: list[Array], state: "LearnerState", transitions: Transition
+    learner: "Learner",
+    keys: list[Array],
+    state: "LearnerState",
+    transitions: Transition,
+    demonstrations: dict[str, Demonstrations],
 ) -> Iterator[Job]:
     def loss(name: str, signal: Any, params: Tree, samples: Tree) -> Tree:
         played, keys = learner.expand(samples[0]), samples[1]
         if signal.imitates:
-            return signal.loss(params[name], _compare(learner, name, state, played, keys))
+            shown = demonstrations[source_of(learner.streams[name])]
+            return signal.loss(params[name], _compare(learner, state, played, shown, keys))
         return signal.loss(params[name], played)
 
     steps, columns = transitions.action.discrete.shape[:2]
@@ -88,10 +94,9 @@ def signal_jobs(
 
 
 def _compare(
-    learner: "Learner", name: str, state: "LearnerState", played: Transition, keys: Array
+    learner: "Learner", state: "LearnerState", played: Transition, shown: Tree, keys: Array
 ) -> Tree:
     """Pair each of the policy's steps with a demonstrated one."""
-    shown = learner.demonstrations(learner.streams[name], f"rewards.{name}")
     keys = jax.vmap(jax.random.split)(jax.random.wrap_key_data(keys))
     draw = partial(jax.random.randint, shape=(), minval=0, maxval=len(shown.episode_start))
     shown = take(shown, jax.vmap(draw)(keys[:, 0]))

@@ -32,7 +32,7 @@ from jaxrl.ppo.slices import cached_rows, map_slices, map_successors, slice_size
 from jaxrl.ppo.streams import choose_streams, configured_signals
 from jaxrl.ppo.targets import make_batch
 from jaxrl.ppo.update import Model
-from jaxrl.recordings.types import Demonstrations
+from jaxrl.recordings.types import Demonstrations, source_of
 from jaxrl.signals.signal import Signal, Transition
 
 # Members whose slices are so small that this many fit the cache gain more from sharing kernels.
@@ -68,7 +68,7 @@ class Learner:
         self.config, self.placement, self.loss = config, placement or Placement(), loss
         self.observations, self.actions = observations, actions
         self.lags = lags  # whether an earlier policy may have collected the trajectories
-        self.demonstrations: Any = demonstrations  # from a section of the settings, and its name
+        self._find_demonstrations: Any = demonstrations  # from a section and its name
         signals = {**configured_signals(config, actions), **(signals or {})}
         self.streams = choose_streams(config, offered_streams, signals)
         self.signals = {name: signals[name] for name in self.streams if name in signals}
@@ -139,6 +139,18 @@ class Learner:
             jnp.int32(0), params, opt_state, moments, Moments.start((len(self.streams),))
         )
 
+    def read_demonstrations(self) -> dict[str, Demonstrations]:
+        """What it imitates, by source, so that GAIL and cloning can share one copy."""
+        sections: dict[str, Any] = {
+            f"rewards.{name}": self.streams[name]
+            for name, signal in self.signals.items()
+            if signal.loss and signal.imitates
+        } | ({"cloning": self.config.cloning} if self.hyper.cloning else {})
+        return {
+            source_of(settings): self._find_demonstrations(settings, name)
+            for name, settings in sections.items()
+        }
+
     def blank_memory(self, count: int, critic: bool = True) -> Tree:
         """The memory `[count, ...]` at an episode's start. Only learning needs the critic's."""
         return self.networks.blank_memory(count, critic)
@@ -174,9 +186,15 @@ class Learner:
         return state.return_moments.restore(output)
 
     def learn(
-        self, key: Array, state: LearnerState, trajectory: Trajectory, hyper: Hyper
+        self,
+        key: Array,
+        state: LearnerState,
+        trajectory: Trajectory,
+        hyper: Hyper,
+        demonstrations: dict[str, Demonstrations] | None = None,
     ) -> tuple[LearnerState, dict[str, Mean]]:
         """One update from a trajectory `[T, N]`."""
+        demonstrations = demonstrations or self.read_demonstrations()
         seen = trajectory._replace(
             observation=self.inputs.normalize(state.observation_moments, trajectory.observation),
             next_observation=self.inputs.normalize(
@@ -204,7 +222,7 @@ class Learner:
         policy_key, *signal_keys = jax.random.split(key, 1 + len(self.signals))
         jobs = [
             *policy_jobs(self, policy_key, state.params, batch, hyper, progress),
-            *signal_jobs(self, signal_keys, state, transitions),
+            *signal_jobs(self, signal_keys, state, transitions, demonstrations),
         ]
         tasks = [partial(run_job, self, state, job, seen.valid, hyper, progress) for job in jobs]
         for model, losses in self.placement.divide(tasks):
@@ -219,7 +237,9 @@ class Learner:
             observation_moments=observation_moments, return_moments=return_moments
         )
         if hyper.cloning:  # on the inputs that the next rollout will see
-            model, losses = clone(self, jax.random.fold_in(key, 2**31 - 1), state, hyper.cloning)
+            shown = demonstrations[source_of(self.config.cloning)]
+            cloning_key = jax.random.fold_in(key, 2**31 - 1)
+            model, losses = clone(self, cloning_key, state, shown, hyper.cloning)
             state, metrics = _with_model(state, model), metrics | losses
         state = state._replace(updates=state.updates + 1)
         return state, metrics | schedule_metrics(hyper, progress)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
+import jax
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config, GroupConfig
@@ -14,13 +15,14 @@ from jaxrl.envs.registry import make_env
 from jaxrl.envs.simulated import SimulatedClones
 from jaxrl.envs.types import Environment
 from jaxrl.ppo.agent import Agent
+from jaxrl.ppo.arrays import aligned
 from jaxrl.ppo.groups.agent import ManyAgents
 from jaxrl.ppo.groups.policies import Policies
 from jaxrl.ppo.groups.roster import Group
 from jaxrl.ppo.learner import Learner
 from jaxrl.ppo.losses import Loss, ppo_loss
 from jaxrl.recordings.loading import load_demonstrations
-from jaxrl.recordings.types import Demonstrations
+from jaxrl.recordings.types import Demonstrations, source_of
 from jaxrl.signals.signal import Signal
 from jaxrl.simulators.base import Source
 
@@ -60,13 +62,14 @@ def make_ppo(
 
     def make_learner(own: Config, seen: Any, actions: Any, agents: Sequence[str] = ()) -> Learner:
         @functools.cache
-        def load(source: str | None) -> Demonstrations:
+        def load(source: str) -> Demonstrations:
             scale, given = own.actor.action_scale, source or demonstrations
-            return load_demonstrations(given, clones, seen, actions, scale, agents, config=config)
+            shown = load_demonstrations(given, clones, seen, actions, scale, agents, config=config)
+            return jax.tree.map(aligned, shown)
 
         # They are read only once learning needs them, so that a run opens without its files.
         def find(settings: Any, section: str) -> Demonstrations:
-            if not ((source := getattr(settings, "demos", None)) or demonstrations):
+            if not ((source := source_of(settings)) or demonstrations):
                 raise JaxrlError(
                     f"{section} needs demonstrations. Give {section}.demos a file, a folder or "
                     "the word scripted."

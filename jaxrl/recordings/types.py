@@ -24,6 +24,11 @@ class Demonstrations(NamedTuple):
     episode_start: Tree
 
 
+def source_of(settings: object) -> str:
+    """Where a section's demonstrations come from. It is empty for those given to `make_ppo`."""
+    return getattr(settings, "demos", None) or ""
+
+
 def check_size(size: int) -> None:
     """Refuse demonstrations that take this many bytes, if that is too many."""
     if size > MAX_BYTES:

@@ -131,6 +131,10 @@ class Loop:
         self._save()
         return reason or "total_steps"
 
+    def prepare_account(self) -> None:
+        """Compile what `account` needs, which takes no device's time."""
+        self.program.compile_collection()
+
     def account(self) -> dict[str, Any]:
         """Where the time has gone, for the summary."""
         rollout_seconds = self.rollout_seconds or self.program.time_collection(self.state)

@@ -49,6 +49,7 @@ class Program:
         self._whole, self._by_clone = Spec(*members), Spec(*members, axis)
         specs: Tree = dict.fromkeys(State._fields, self._whole) | {"play": self._by_clone}
         self._state_specs = State(**specs)
+        self._collection: Any = None
 
     @property
     def whereabouts(self) -> str:
@@ -70,20 +71,23 @@ class Program:
         check_memory(count_bytes(self.state_shapes) + buffer, self.devices)
         with ThreadPoolExecutor(1) as pool:
             compiling = pool.submit(traced_init.lower().compile)
+            # An argument, since a constant would be copied into the program and its cache entry.
+            self._shown = self.put(agent.learner.read_demonstrations(), Spec())
             self._block = self._compile_block()
             self._init = compiling.result()
         if use := self._block.memory_analysis():
             each = use.temp_size_in_bytes + use.argument_size_in_bytes + use.output_size_in_bytes
-            check_memory(each * len(self.devices), self.devices)
+            shared = count_bytes(self._shown) if self.devices[0].platform == "cpu" else 0
+            check_memory((each - shared) * len(self.devices) + shared, self.devices)
 
     def _compile_block(self) -> Any:
         step, whole, states = jax.jit(self.agent.step), self._whole, self._state_specs
-        metrics_of = self._spread(lambda state: step(state)[1], (states,), whole)
-        self.no_metrics = self._zeros(metrics_of.trace(self.state_shapes).out_info)
+        metrics_of = self._spread(lambda *x: step(*x)[1], (states, None), whole)
+        self.no_metrics = self._zeros(metrics_of.trace(self.state_shapes, self._shown).out_info)
         block = self._spread(
-            functools.partial(run_updates, step), (states, whole, None), (states, whole)
+            functools.partial(run_updates, step), (states, whole, None, None), (states, whole)
         )
-        return block.lower(self.state_shapes, self.no_metrics, np.int32(0)).compile()
+        return block.lower(self.state_shapes, self.no_metrics, np.int32(0), self._shown).compile()
 
     def _zeros(self, shapes: Tree) -> Tree:
         return self.put_whole(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
@@ -93,7 +97,7 @@ class Program:
 
     def run(self, state: State, metrics: Metrics, updates: int) -> tuple[State, Metrics]:
         """Start some updates, whose metrics merge into `metrics`, and return without waiting."""
-        return self._block(state, metrics, np.int32(updates))
+        return self._block(state, metrics, np.int32(updates), self._shown)
 
     def put(self, tree: Tree, specs: Tree = None) -> Tree:
         """Move a state from the host to where it belongs, or any tree by its `specs`."""
@@ -116,21 +120,25 @@ class Program:
         return tree if self.config.population > 1 else jax.tree.map(lambda x: x[0], tree)
 
     @tidying_up_afterwards()
-    def time_collection(self, state: State) -> float:
-        """The seconds that one rollout takes alone. It cannot be timed inside an update."""
+    def compile_collection(self) -> None:
+        """The rollout alone, for `time_collection`. Another thread may call this beforehand."""
 
         def collect(state: State) -> Tree:
             clones, trajectory, _ = self.agent.collect(jax.random.wrap_key_data(state.key), state)
             return clones, jax.tree.map(lambda x: x.swapaxes(0, 1), trajectory)
 
-        compiled = (
-            self._spread(collect, (self._state_specs,), self._by_clone).lower(state).compile()
-        )
+        if self._collection is None:
+            spread = self._spread(collect, (self._state_specs,), self._by_clone)
+            self._collection = spread.lower(self.state_shapes).compile()
+
+    def time_collection(self, state: State) -> float:
+        """The seconds that one rollout takes alone. It cannot be timed inside an update."""
+        self.compile_collection()
         times: list[float] = []
         # Several processes must all make equally many calls.
         while len(times) < 5 and (sum(times) < 0.1 or self._mesh.is_multi_process):
             start = time.perf_counter()
-            jax.block_until_ready(compiled(state))
+            jax.block_until_ready(self._collection(state))
             times.append(time.perf_counter() - start)
         return min(times)
 

@@ -1,6 +1,7 @@
 """What `summary.json` says of a run that has ended."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from jaxrl.config.members import member_seeds, member_values
 from jaxrl.config.settings import Config
 from jaxrl.ppo.agent import Agent, State
+from jaxrl.ppo.evaluate import Episodes
 from jaxrl.ppo.train import Record
 from jaxrl.training.checkpoints import digest, named_arrays
 from jaxrl.training.devices import name_devices
@@ -23,12 +25,11 @@ def make_summary(agent: Agent, loop: Loop, reason: str, compile_seconds: float) 
     config, program, progress = agent.config, loop.program, loop.progress
     left_on_device: Any = None
     states: list[State] = program.members(loop.state._replace(play=left_on_device))
-    results = {}
-    if config.eval.episodes:
-        learners = [state.learner for state in states]
-        results = evaluate_members(loop.evaluator, program, learners, progress, draw=0)
-        faults = (None if member in results else "a reward" for member in range(len(states)))
-        set_aside(progress, faults, loop.step)
+    # Compiling is mostly one core's work, so these two take little longer than one.
+    with ThreadPoolExecutor(1) as pool:
+        preparing = pool.submit(loop.prepare_account)
+        results = _evaluate(loop, states) if config.eval.episodes else {}
+    preparing.result()
     learning = still_learning(agent, progress)
     members = [
         {
@@ -63,6 +64,14 @@ def make_summary(agent: Agent, loop: Loop, reason: str, compile_seconds: float) 
     if config.pbt and loop.folder:
         summary["lineage"] = trace_lineage(config, loop.folder.read_records(), progress.best_member)
     return summary
+
+
+def _evaluate(loop: Loop, states: list[State]) -> dict[int, Episodes]:
+    learners = [state.learner for state in states]
+    results = evaluate_members(loop.evaluator, loop.program, learners, loop.progress, draw=0)
+    faults = (None if member in results else "a reward" for member in range(len(states)))
+    set_aside(loop.progress, faults, loop.step)
+    return results
 
 
 def trace_lineage(config: Config, records: Iterable[Record], member: int) -> list[dict[str, Any]]:

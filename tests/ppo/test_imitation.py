@@ -1,3 +1,5 @@
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from jaxrl.ppo.cloning import cloning_loss
 from jaxrl.signals.gail import make_gail
 from jaxrl.signals.rnd import make_rnd
 from jaxrl.signals.signal import Comparison
+from jaxrl.training.program import Program
 
 ACTIONS = ActionSpec(spaces.Tuple([spaces.Box(-1.0, 1.0, (1,)), spaces.Discrete(2)]))
 
@@ -160,6 +163,28 @@ def test_shards_learn_what_one_device_does():
         check_vma=False,
     )
     assert_trees_close(quick_jit(sharded)(), quick_jit(lambda: train(agent))(), 2e-2)
+
+
+def test_demonstrations_are_in_neither_the_program_nor_the_state_and_cores_share_them(monkeypatch):
+    time = np.arange(500_000) % 5
+    shown = jaxrl.Recording({"time": time, "opening": 0.1 * time}, time % 2, time == 0)
+    config = configure(UNPAID, "rewards.gail.hidden=[] cloning.epochs=1 seeds=2")
+    program, sizes = (
+        Program(jaxrl.make_ppo(Steady(), config, demonstrations=shown), jax.devices()),
+        [],
+    )
+
+    def measure(lowered):
+        sizes.append(len(lowered.as_text()))
+        return mock.Mock(memory_analysis=lambda: None)
+
+    monkeypatch.setattr(jax.stages.Lowered, "compile", measure)
+    program.compile()
+    assert max(sizes) < 2 * len(time)  # as text, each byte takes two characters
+    assert max(x.size for x in jax.tree.leaves(program.state_shapes)) < len(time)
+    (placed,) = program._shown.values()
+    copies = placed.observation["opening"].addressable_shards
+    assert len(copies) > 1 == len({each.data.unsafe_buffer_pointer() for each in copies})
 
 
 def test_demonstrations_are_needed_to_learn_and_not_to_act():

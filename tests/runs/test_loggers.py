@@ -8,6 +8,7 @@ from runs.command import TINY, UPDATE, contents, launch, learned, records, saved
 from runs.events import read_tensorboard
 
 from jaxrl.training import loop
+from jaxrl.training.program import Program
 from jaxrl.training.relay import BACKLOG, Relay
 
 
@@ -104,6 +105,13 @@ def test_a_thousand_blocks_and_a_new_lesson_compile_nothing_and_keep_no_arrays(r
     for step in (2 * UPDATE, 999 * UPDATE):
         hooks.after_record(step, lambda: arrays.append(len(jax.live_arrays())), monkeypatch.setattr)
     monkeypatch.setattr(loop, "TIME_COLLECTION_AFTER", float("inf"))
+    compilers, compile_collection = [], Program.compile_collection
+
+    def note_thread(program):
+        compilers.extend([] if program._collection else [threading.current_thread()])
+        compile_collection(program)
+
+    monkeypatch.setattr(Program, "compile_collection", note_thread)
     jax.monitoring.register_event_duration_secs_listener(note)
     try:
         train(run, f"total_steps={1000 * UPDATE}", "log.every=1", "checkpoint.every=null")
@@ -112,6 +120,8 @@ def test_a_thousand_blocks_and_a_new_lesson_compile_nothing_and_keep_no_arrays(r
     assert {line["lesson/level"] for line in records(run)} == {0, 1}
     assert not compiled
     assert arrays[1] <= arrays[0]
+    # The rollout that is timed at the end compiles once, beside the evaluation.
+    assert len(compilers) == 1 and compilers != [threading.main_thread()]
 
 
 def test_by_default_checkpoints_come_by_the_clock(run, monkeypatch):

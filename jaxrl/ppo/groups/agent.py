@@ -149,8 +149,10 @@ class ManyAgents(Agent):
             )
         return self.counted if group is None else self.membership[list(self.groups).index(group)]
 
-    def _learn(self, key: Array, state: State, trajectory: Trajectory) -> tuple[State, dict]:
-        hyper = state.hyper
+    def _learn(
+        self, key: Array, state: State, trajectory: Trajectory, demonstrations: Tree
+    ) -> tuple[State, dict]:
+        hyper, shown = state.hyper, demonstrations or self.learner.read_demonstrations()
         team, updates = self._team(state), state.learner.updates
         states = split_cohorts(state.learner)
         buffers = dict(state.play.seats.buffers)
@@ -166,7 +168,7 @@ class ManyAgents(Agent):
             due = hyper.learning[np.array([list(self.groups).index(name) for name in names])]
             due &= has_turn & ((updates + 1) % cohort.period == 0)
             states[number], learned = cohort.learn(
-                keys[number], states[number], share, hyper.cohorts[number], due
+                keys[number], states[number], share, hyper.cohorts[number], shown[number], due
             )
             metrics |= by_group(learned, names)
 

@@ -104,14 +104,20 @@ class Cohort:
         )
 
     def learn(
-        self, key: Array, state: LearnerState, trajectory: Trajectory, hyper: Hyper, due: Array
+        self,
+        key: Array,
+        state: LearnerState,
+        trajectory: Trajectory,
+        hyper: Hyper,
+        demonstrations: Tree,
+        due: Array,
     ) -> tuple[LearnerState, dict[str, Mean]]:
         """Update each group that is `due [G]` and has steps left, from a buffer `[T, N, A]`."""
         count, learner = len(self.groups), self.player
         columns = jax.tree.map(partial(_buffer_by_policy, policies=count), trajectory)
-        learn_all = vmap_in_groups(learner.learn, [0, 0, 0, 0], learner.together(count))
+        learn_all = vmap_in_groups(learner.learn, [0, 0, 0, 0, None], learner.together(count))
         keys = jax.random.split(key, count)
-        learn = jax.jit(lambda state: learn_all(keys, state, columns, hyper))
+        learn = jax.jit(lambda state: learn_all(keys, state, columns, hyper, demonstrations))
         state = state._replace(updates=jnp.full(count, state.updates // self.period))
         due &= state.updates < hyper.total_updates
         unchanged = state, zeros_like_result(learn, state)[1]

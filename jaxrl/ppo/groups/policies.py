@@ -80,6 +80,9 @@ class Policies:
         states = list(map(start, self.cohorts, (hyper or self.hyper).cohorts))
         return join_cohorts(jnp.int32(0), states)
 
+    def read_demonstrations(self) -> tuple:
+        return tuple(c.player.read_demonstrations() if c.learns else {} for c in self.cohorts)
+
     def state_of(self, state: LearnerState, group: str) -> LearnerState:
         number, index = self.seats[group]
         part = split_cohorts(state)[number]._replace(updates=None)

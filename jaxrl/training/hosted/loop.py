@@ -61,6 +61,9 @@ class HostedLoop(Loop):
             self._collector.halt()
             self.evaluator.gives_up = lambda: False
 
+    def prepare_account(self) -> None:
+        """The meter has timed the simulator all along."""
+
     def account(self) -> dict[str, Any]:
         figures = self._meter.describe()
         advice = self._meter.advise(self.config, self._platform, self._fleet.workers)

@@ -41,7 +41,7 @@ class HostedProgram(Program):
             rollout = jax.tree.map(
                 lambda x: x.reshape(members, len(x) // members, *x.shape[1:]), rollout
             )
-        return jax.block_until_ready(self._block(state, metrics, rollout))
+        return jax.block_until_ready(self._block(state, metrics, rollout, self._shown))
 
     def acting(self, state: State, ahead: int = 0) -> LearnerState:
         """The weights for the rollout that is learned from after `ahead` more updates."""
@@ -51,13 +51,13 @@ class HostedProgram(Program):
         whole, states, config = self._whole, self._state_specs, self.config
 
         @jax.jit
-        def learn(state: State, rollout: dict[str, Steps]) -> tuple[State, Metrics]:
+        def learn(state: State, rollout: dict[str, Steps], shown: Tree) -> tuple[State, Metrics]:
             key, learn_key = jax.random.split(jax.random.wrap_key_data(state.key))
             state = state._replace(key=jax.random.key_data(key))
-            return self.agent.learn(learn_key, state, as_trajectory(self.actor, rollout), {})
+            return self.agent.learn(learn_key, state, as_trajectory(self.actor, rollout), {}, shown)
 
-        def block(state: State, metrics: Metrics, rollout: Tree) -> tuple[State, Metrics]:
-            state, latest = learn(state, rollout)
+        def block(state: State, metrics: Metrics, *inputs: Tree) -> tuple[State, Metrics]:
+            state, latest = learn(state, *inputs)
             return state, metrics.merge(latest)
 
         def lineup(state: State, ahead: Tree) -> LearnerState:
@@ -69,12 +69,12 @@ class HostedProgram(Program):
             config.rollout_steps,
         )
         rollout = jax.tree.map(lambda x: jax.ShapeDtypeStruct(axes + x.shape, x.dtype), self.rows)
-        shapes = self.state_shapes, self._with_shardings(rollout, self._by_clone)
-        metrics_of = self._spread(lambda *x: learn(*x)[1], (states, self._by_clone), whole)
+        shapes = self.state_shapes, self._with_shardings(rollout, self._by_clone), self._shown
+        metrics_of = self._spread(lambda *x: learn(*x)[1], (states, self._by_clone, None), whole)
         self.no_metrics = self._zeros(metrics_of.trace(*shapes).out_info)
         self._lineup = self._spread(lineup, (states, None), whole)
-        spread = self._spread(block, (states, whole, self._by_clone), (states, whole))
-        return spread.lower(shapes[0], self.no_metrics, shapes[1]).compile()
+        spread = self._spread(block, (states, whole, self._by_clone, None), (states, whole))
+        return spread.lower(shapes[0], self.no_metrics, *shapes[1:]).compile()
 
 
 def _check_combination(agent: Agent) -> None:
