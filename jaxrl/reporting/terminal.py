@@ -79,10 +79,11 @@ class TerminalProgress:
             parts.append(f"{everyone - len(records)} diverged")
         if ratings := [v for r in records for k, v in r.items() if k.startswith("self_play/elo/")]:
             parts.append(f"Elo {statistics.fmean(ratings):.0f}")
-        for name, parameter in self._config.env.params.items():
-            if parameter.lessons:
-                lesson = statistics.median_low(int(r[f"lesson/{name}"]) for r in records)
-                parts.append(f"lesson {parameter.lessons[lesson].name}")
+        curricula = {name: p.lessons for name, p in self._config.env.params.items() if p.lessons}
+        for name, lessons in curricula.items():
+            lesson = statistics.median_low(int(r[f"lesson/{name}"]) for r in records)
+            # Several curricula often give their lessons the same names.
+            parts.append(f"{name if len(curricula) > 1 else 'lesson'} {lessons[lesson].name}")
         limit = min(spent * self._total / step, self._config.stop.seconds or math.inf)
         left = datetime.timedelta(seconds=round(max(limit - spent, 0)))
         return "  ".join([*parts, f"{speed:,.0f} steps/s", f"{left} left"])
