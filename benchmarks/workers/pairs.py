@@ -22,7 +22,7 @@ from jaxrl.cli.main import main
 from jaxrl.training.checkpoints import Checkpoints, digest, named_arrays
 from jaxrl.training.run_folder import RunFolder
 
-# Rounding gives up to a tenth of this, and weights that are one update off give a hundred times it.
+# More than rounding gives.
 MOST_KL = 1e-6
 
 
