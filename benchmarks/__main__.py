@@ -7,7 +7,7 @@ from benchmarks.harness.options import make_parser
 
 SCRIPTS = ["throughput", "mlagents", "breakout", "second_start", "slowdowns", "learning", "car"]
 SCRIPTS += ["coverage", "many_agents", "duel", "abilities", "imitation", "pbt"]
-SCRIPTS += ["gymnasium_speed", "overlap"]
+SCRIPTS += ["gymnasium_speed", "overlap", "growth"]
 
 
 def main() -> None:

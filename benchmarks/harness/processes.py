@@ -26,6 +26,7 @@ class Finished(NamedTuple):
     seconds: float
     peak_bytes: int
     output: str
+    cpu_seconds: float
 
 
 def run(
@@ -33,6 +34,7 @@ def run(
     cache: Path | None = None,
     terminal: int | None = None,
     watch: Callable[[int], object] | None = None,
+    expected: int = 0,
 ) -> Finished:
     """Run a command from the repository root. If it fails, exit with the end of its output.
 
@@ -40,6 +42,7 @@ def run(
         cache: The folder of its compile cache. Without one, it does as it does by default.
         terminal: A pseudo-terminal that gets its standard output.
         watch: Called with its process id four times a second.
+        expected: The exit status that it should end with.
     """
     variables = {k: v for k, v in os.environ.items() if k not in _CACHE_VARIABLES}
     variables |= dict.fromkeys(_CACHE_VARIABLES, str(cache)) if cache else {}
@@ -55,10 +58,11 @@ def run(
             child.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output = log.read()
-    if child.returncode:
+    if child.returncode != expected:
         shown = shlex.join(map(str, command))[:300]
         sys.exit(f"{output[-3000:]}\nThis ended with status {child.returncode}: {shown}")
-    return Finished(started, seconds, usage.ru_maxrss * _BYTES_PER_RSS_UNIT, output)
+    peak_bytes = usage.ru_maxrss * _BYTES_PER_RSS_UNIT
+    return Finished(started, seconds, peak_bytes, output, usage.ru_utime + usage.ru_stime)
 
 
 def call(
