@@ -13,6 +13,7 @@ from jaxrl.config.settings import EnvConfig
 from jaxrl.envs import quirks
 from jaxrl.envs.cast import Cast, agents_of
 from jaxrl.envs.contract import check_env, steps_plainly
+from jaxrl.envs.curriculum import Lessons, sample_parameters
 from jaxrl.envs.spaces import ActionSpec, ObservationSpec
 from jaxrl.envs.types import Environment, Tree, episode_over
 
@@ -77,8 +78,7 @@ class Clones:
 
     def _try_step(self) -> Outcome:
         key = jax.random.key(0)
-        action = self.actions.to_env(jax.tree.map(lambda x: x[0], self.actions.zeros(1)))
-        return self.advance(key, self.reset(key, {}), action)[1]
+        return self.advance(key, self.reset(key, {}), self.actions.neutral())[1]
 
     def params_for(self, parameters: dict[str, Array]) -> Any:
         """The environment's own params, with drawn values in each field's type."""
@@ -94,6 +94,12 @@ class Clones:
         playing = self.cast and jnp.ones(len(self.cast.agents), bool)
         observation = self.observations.compact(observation)
         return Clone(observation, env_state, parameters, jnp.bool_(True), playing)
+
+    def start(self, key: Array, lessons: dict[str, Lessons], current: Tree) -> Clone:
+        """A fresh episode, with each parameter drawn in its `current` lesson."""
+        reset_key, parameter_key = jax.random.split(key)
+        drawn = sample_parameters(lessons, current, parameter_key, 1)
+        return self.reset(reset_key, {name: each[0] for name, each in drawn.items()})
 
     def advance(self, key: Array, clone: Clone, action: Tree) -> tuple[Clone, Outcome]:
         """Step. Once the outcome ends the episode, the clone is no longer of use."""

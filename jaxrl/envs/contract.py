@@ -39,7 +39,7 @@ def check_env(env: Environment, params: Any = None) -> None:
 def _try_out(env: Environment, params: Any, action_space: Any, space: Any) -> None:
     key, plain, agents = jax.random.key(0), steps_plainly(env), agents_of(env)
     actions = ActionSpec(action_space)
-    action = actions.to_env(jax.tree.map(lambda x: x[0], actions.zeros(1)))
+    action = actions.neutral()
     # Under `jit`, as in `reset` and `step`, so that the parameters are traced as they are there.
     if _inherits(env, "reset"):
         _unpack("reset_env", _call("reset_env", jax.jit(env.reset_env), key, params), _RESET)

@@ -117,6 +117,10 @@ class ActionSpec:
         discrete = jnp.zeros((count, len(self.branches)), jnp.int32)
         return Action(jnp.zeros((count, self.dimensions)), discrete)
 
+    def neutral(self) -> Tree:
+        """One action as the environment takes it: the first choices, and the middle of each box."""
+        return self.to_env(jax.tree.map(lambda x: x[0], self.zeros(1)))
+
     def to_env(self, action: Action, scale: float | Array = 1.0) -> Tree:
         """Shape an action `[...]` like the space, with `±scale` mapped onto a box's bounds."""
         batch, parts = action.discrete.shape[:-1], []

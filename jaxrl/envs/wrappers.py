@@ -12,6 +12,7 @@ from gymnax.environments import spaces
 from gymnax.environments.environment import Environment
 
 from jaxrl.envs import quirks
+from jaxrl.envs.arrays import choose
 from jaxrl.envs.cast import agents_of
 from jaxrl.envs.contract import steps_plainly
 from jaxrl.envs.sensors import push_frame, start_stack
@@ -128,7 +129,7 @@ class DecisionPeriod(Wrapper):
                 streams = jax.tree.map(jnp.add, earlier["rewards"], info["rewards"])
                 info = {**info, "rewards": streams}
             stepped = observation, state, jax.tree.map(jnp.add, total, reward), terminated, info
-            return _select(ended, so_far, stepped), None
+            return choose(ended, so_far, stepped), None
 
         keys = jax.random.split(key, self.period)
         first = self.env.step_env(keys[0], state, action, params)
@@ -154,7 +155,7 @@ class Settle(Wrapper):
 
         def idle(so_far: tuple[Any, Any], key: jax.Array) -> tuple[tuple[Any, Any], None]:
             observation, state, _, terminated, _ = self.env.step_env(key, so_far[1], action, params)
-            return _select(terminated, so_far, (observation, state)), None
+            return choose(terminated, so_far, (observation, state)), None
 
         keys = jax.random.split(key, self.steps + 1)
         fresh = self.env.reset_env(keys[0], params)
@@ -254,10 +255,6 @@ def _unless(finished: Any, reward: Any) -> Any:
     if not (isinstance(finished, dict) and isinstance(reward, dict)):
         return reward
     return {name: jnp.where(finished[name], 0, paid) for name, paid in reward.items()}
-
-
-def _select(condition: jax.Array, if_true: Any, if_false: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
 def _zero_action(space: spaces.Space) -> Any:

@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError, suggest
+from jaxrl.envs.arrays import choose
 from jaxrl.envs.types import Tree
 from jaxrl.interop.contracts import CONTRACTS
-from jaxrl.ppo.arrays import choose
 from jaxrl.ppo.evaluate import play_step, start_final_lesson
 from jaxrl.reporting.group_files import choose_groups, name_files
 from jaxrl.training.policy import Policy

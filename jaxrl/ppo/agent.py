@@ -166,13 +166,7 @@ class Agent:
 
     def start_clones(self, keys: Array, lessons: dict[str, Lessons], current: Tree) -> Clone:
         """A fresh episode for each of `keys [N]`, in the `current` lesson of each parameter."""
-
-        def start(key: Array) -> Clone:
-            reset_key, parameter_key = jax.random.split(key)
-            drawn = sample_parameters(lessons, current, parameter_key, 1)
-            return self.clones.reset(reset_key, {name: each[0] for name, each in drawn.items()})
-
-        return jax.vmap(start)(keys)
+        return jax.vmap(lambda key: self.clones.start(key, lessons, current))(keys)
 
     def acting(self, state: State) -> LearnerState:
         """The weights that play the next rollout."""

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import when, zeros_like_result
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Action, Tree
 from jaxrl.networks.distribution import Distribution
-from jaxrl.ppo.arrays import when, zeros_like_result
 from jaxrl.ppo.hyper import CloningHyper
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.optimizers import make_optimizer

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.envs.arrays import count_bytes, flatten, largest_divisor
 from jaxrl.envs.clones import Clone, Clones
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Trajectory, Tree, episode_over
 from jaxrl.networks.distribution import Distribution
-from jaxrl.ppo.arrays import count_bytes, flatten, largest_divisor
 
 # Every step has a fresh episode at hand. They are made in bulk, up to this many bytes at a time.
 _PREPARED_BYTES_ON_CPU, _PREPARED_BYTES = 2**19, 2**26

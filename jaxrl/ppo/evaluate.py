@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import choose, zeros_like_result
 from jaxrl.envs.clones import Clone
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import choose, zeros_like_result
 from jaxrl.ppo.groups.league import Games
 from jaxrl.ppo.groups.matches import arrange_match, oppose, score_match
 from jaxrl.ppo.learner import LearnerState

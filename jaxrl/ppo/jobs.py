@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import flatten, take
+from jaxrl.envs.arrays import flatten, take
+from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch, Coefficients, policy_statistics
 from jaxrl.ppo.metrics import Mean
@@ -70,7 +70,7 @@ def signal_jobs(
     learner: "Learner",
     keys: list[Array],
     state: "LearnerState",
-    transitions: Transition,
+    seen: Trajectory,
     demonstrations: dict[str, Demonstrations],
 ) -> Iterator[Job]:
     def loss(name: str, signal: Any, params: Tree, samples: Tree) -> Tree:
@@ -80,7 +80,8 @@ def signal_jobs(
             return signal.loss(params[name], _compare(learner, state, played, shown, keys))
         return signal.loss(params[name], played)
 
-    steps, columns = transitions.action.discrete.shape[:2]
+    transitions = Transition(seen.observation, seen.action, seen.next_observation)
+    steps, columns = seen.valid.shape
     for (name, signal), key in zip(learner.signals.items(), keys, strict=True):
         if signal.loss:
             # Each sample has a key, which is the same on any number of shards.

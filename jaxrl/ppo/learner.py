@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.settings import Config
+from jaxrl.envs.arrays import count_bytes, flatten, largest_divisor
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.spaces import ActionSpec, ObservationSpec
 from jaxrl.envs.types import Trajectory, Tree, own_view
@@ -20,7 +21,6 @@ from jaxrl.networks.actor_critic import ActorCritic
 from jaxrl.networks.distribution import Distribution, draw_noise
 from jaxrl.networks.inputs import Inputs
 from jaxrl.networks.moments import Moments
-from jaxrl.ppo.arrays import count_bytes, flatten, largest_divisor
 from jaxrl.ppo.cloning import clone
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.hyper import Hyper, make_hyper, schedule_metrics
@@ -28,7 +28,8 @@ from jaxrl.ppo.jobs import policy_jobs, run_job, signal_jobs
 from jaxrl.ppo.losses import Loss, ppo_loss
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.optimizers import make_optimizer, sparing
-from jaxrl.ppo.slices import cached_rows, map_slices, map_successors, slice_size
+from jaxrl.ppo.passes import catch_up, critic_outputs, stream_rewards
+from jaxrl.ppo.slices import cached_rows, slice_size
 from jaxrl.ppo.streams import choose_streams, configured_signals
 from jaxrl.ppo.targets import make_batch
 from jaxrl.ppo.update import Model
@@ -201,13 +202,12 @@ class Learner:
                 state.observation_moments, trajectory.next_observation
             ),
         )
-        seen, lag = self._catch_up(state, seen) if self.lags else (seen, None)
-        transitions = Transition(seen.observation, seen.action, seen.next_observation)
-        reward = self._rewards(state, transitions, seen.rewards, hyper)
+        seen, lag = catch_up(self, state.params, seen) if self.lags else (seen, None)
+        reward = stream_rewards(self, state, seen, hyper)
         batch, return_moments, metrics = make_batch(
             seen,
             reward,
-            *self._critic_outputs(state, seen),
+            *critic_outputs(self, state.params, seen),
             np.array([n not in self.signals or self.signals[n].episodic for n in self.streams]),
             state.return_moments,
             hyper,
@@ -222,7 +222,7 @@ class Learner:
         policy_key, *signal_keys = jax.random.split(key, 1 + len(self.signals))
         jobs = [
             *policy_jobs(self, policy_key, state.params, batch, hyper, progress),
-            *signal_jobs(self, signal_keys, state, transitions, demonstrations),
+            *signal_jobs(self, signal_keys, state, seen, demonstrations),
         ]
         tasks = [partial(run_job, self, state, job, seen.valid, hyper, progress) for job in jobs]
         for model, losses in self.placement.divide(tasks):
@@ -244,63 +244,6 @@ class Learner:
         state = state._replace(updates=state.updates + 1)
         return state, metrics | schedule_metrics(hyper, progress)
 
-    def _catch_up(self, state: LearnerState, seen: Trajectory) -> tuple[Trajectory, Array]:
-        """Take the present policy for the one to stay near (Hilton et al. 2022).
-
-        Also returns how much likelier it is to take each action than the one that acted.
-        """
-        steps, length = len(seen.valid), self.config.sequence_length
-
-        def in_sequences(x: Array) -> Array:
-            padded = jnp.pad(x, [(0, -steps % length)] + [(0, 0)] * (x.ndim - 1))
-            return padded.reshape(len(padded) // length, length, *x.shape[1:]).swapaxes(1, 2)
-
-        def log_prob(sequences: Tree) -> Array:
-            """Over whole sequences, as the loss will take them."""
-            (observation, memory, action), starts = flatten(sequences[:3]), sequences[3]
-            policy, _ = self.networks.act(state.params, observation, memory, starts)
-            return policy.log_prob(action).reshape(*starts.shape, -1)
-
-        parts = seen.observation, seen.memory, seen.action, seen.episode_start
-        present = self._map(log_prob, jax.tree.map(in_sequences, parts), length)
-        present = flatten(present.swapaxes(1, 2))[:steps]
-        gap = jnp.where(seen.valid[..., None], present - seen.log_prob, 0)
-        gap = gap if self.config.ppo.ratio == "per_action" else gap.sum(-1, keepdims=True)
-        return seen._replace(log_prob=present), jnp.exp(gap).mean(-1)
-
-    def _rewards(
-        self, state: LearnerState, transitions: Transition, given: dict[str, Array], hyper: Hyper
-    ) -> Array:
-        """Every stream's reward `[T, N, streams]`, times its strength."""
-
-        def reward(name: str) -> Array:
-            if name not in self.signals:
-                return given[name]
-            signal, params = self.signals[name], state.params[name]
-            computed = self._map(lambda part: signal.reward(params, self.expand(part)), transitions)
-            # An untrained model's errors are only noise.
-            return jnp.where(state.updates > 0, computed, 0) if signal.loss else computed
-
-        rewards = jnp.stack([reward(name) for name in self.streams], axis=-1)
-        return jnp.clip(rewards * hyper.strength, -hyper.cap, hyper.cap)
-
-    def _critic_outputs(self, state: LearnerState, seen: Trajectory) -> tuple[Array, Array]:
-        """Before and after each step. After a time-out, the critic still has its memory."""
-
-        def judge(part: Tree) -> tuple[Array, Array]:
-            output, memory = self.networks.judge(state.params, part[0], part[2])
-            return output, self.networks.judge(state.params, part[1], memory)[0]
-
-        if seen.memory or self.placement.platform != "cpu":
-            return self._map(judge, (seen.observation, seen.next_observation, seen.memory))
-
-        def value(observation: Tree) -> Array:
-            return self.networks.judge(state.params, observation, None)[0]
-
-        output = self._map(value, seen.observation)
-        steps = seen.observation, seen.next_observation
-        return output, map_successors(value, *steps, output, self.slice_size)
-
     def optimizers(self, hyper: Hyper, progress: Tree, names: Iterable[str]) -> dict[str, Any]:
         def make(name: str, settings: Any) -> Any:
             numbers, signal = hyper.optimizers[name], self.signals.get(name)
@@ -314,16 +257,6 @@ class Learner:
             observation=self.inputs.expand(own_view(transition.observation))[0],
             next_observation=self.inputs.expand(own_view(transition.next_observation))[0],
         )
-
-    def _map(self, function: Callable[[Tree], Tree], rollout: Tree, length: int = 1) -> Tree:
-        """Apply a network to a whole rollout `[T, N, ...]`, in slices that bound its memory.
-
-        Each of its entries may be a sequence of some `length`.
-        """
-        rows = max(self.slice_size, self.cached_rows)
-        result = map_slices(function, flatten(rollout), rows // length)
-        axes = jax.tree.leaves(rollout)[0].shape[:2]
-        return jax.tree.map(lambda x: x.reshape(*axes, *x.shape[1:]), result)
 
 
 def _with_model(state: LearnerState, model: Model) -> LearnerState:

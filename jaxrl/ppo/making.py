@@ -9,13 +9,13 @@ import jax
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config, GroupConfig
+from jaxrl.envs.arrays import aligned
 from jaxrl.envs.clones import Clones
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.registry import make_env
 from jaxrl.envs.simulated import SimulatedClones
 from jaxrl.envs.types import Environment
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import aligned
 from jaxrl.ppo.groups.agent import ManyAgents
 from jaxrl.ppo.groups.policies import Policies
 from jaxrl.ppo.groups.roster import Group

@@ -14,11 +14,11 @@ from jaxrl.config.errors import JaxrlError
 from jaxrl.config.members import member_config, member_seeds, member_values
 from jaxrl.config.settings import Config
 from jaxrl.config.sweep import Values, is_parameter
+from jaxrl.envs.arrays import stack
 from jaxrl.envs.clones import Clones
 from jaxrl.envs.curriculum import tabulate_lessons
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import stack
 from jaxrl.ppo.groups.cohort import Cohort
 from jaxrl.ppo.groups.policies import Policies, groups_hyper
 from jaxrl.ppo.hyper import make_hyper

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.settings import Config
+from jaxrl.envs.arrays import flatten, take
 from jaxrl.envs.spaces import ObservationSpec
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import flatten, take
 
 # Measured on `benchmarks/`: below this, overheads grow; above it, the cache overflows.
 _FLOATS_IN_A_SLICE = 2**18

@@ -5,11 +5,11 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.learning import PPOConfig
+from jaxrl.envs.arrays import choose, flatten
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Trajectory
 from jaxrl.networks.moments import Moments, describe
 from jaxrl.ppo.advantages import compute_advantages
-from jaxrl.ppo.arrays import choose, flatten
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch
 from jaxrl.ppo.metrics import Mean

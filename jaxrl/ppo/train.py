@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.envs.arrays import zeros_like_result
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent, State
-from jaxrl.ppo.arrays import zeros_like_result
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.metrics import Metrics
 

@@ -9,9 +9,9 @@ import optax
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import take, zeros_like_result
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import take, zeros_like_result
 from jaxrl.ppo.metrics import Mean
 
 SampleLoss = Callable[[Tree, Tree], tuple[Array, dict[str, Array]]]

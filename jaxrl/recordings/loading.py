@@ -7,12 +7,13 @@ from pathlib import Path
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config
+from jaxrl.envs.arrays import count_bytes
 from jaxrl.envs.clones import Clones
 from jaxrl.envs.spaces import ActionSpec, ObservationSpec
 from jaxrl.envs.types import own_view
 from jaxrl.recordings.arrays import fit_arrays, name_leaves
 from jaxrl.recordings.npz import read_npz
-from jaxrl.recordings.playing import count_bytes, join
+from jaxrl.recordings.playing import join
 from jaxrl.recordings.scripted import play_script
 from jaxrl.recordings.types import Demonstrations, Recording, check_size
 from jaxrl.recordings.unity import fit_demo

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.envs.arrays import count_bytes
 from jaxrl.envs.clones import Clone, Clones, Outcome
 from jaxrl.envs.types import Tree
 from jaxrl.recordings.types import Recording, check_size
@@ -81,10 +82,6 @@ def play_episodes(
 def join(parts: Sequence[Tree]) -> Tree:
     """Trees of arrays `[S, ...]`, one after the other."""
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
-
-
-def count_bytes(tree: Tree) -> int:
-    return sum(leaf.nbytes for leaf in jax.tree.leaves(tree))
 
 
 def gather(episodes: Sequence[Episode], agents: Sequence[str]) -> Recording:

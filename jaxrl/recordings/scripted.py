@@ -12,7 +12,7 @@ from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.config.parameters import Parameter
 from jaxrl.config.settings import Config
 from jaxrl.envs.clones import Clone, Clones
-from jaxrl.envs.curriculum import sample_parameters, tabulate_lessons
+from jaxrl.envs.curriculum import tabulate_lessons
 from jaxrl.envs.types import Tree
 from jaxrl.recordings.arrays import list_shapes, name_leaves
 from jaxrl.recordings.playing import Episode, gather, play_episodes
@@ -41,10 +41,7 @@ def _play(clones: Clones, parameters: tuple[tuple[str, Parameter], ...]) -> list
     counts = {name: len(parameter.stages) for name, parameter in parameters}
 
     def start(key: Array, number: Array) -> Clone:
-        reset_key, parameter_key = jax.random.split(key)
-        current = {name: number % count for name, count in counts.items()}
-        drawn = sample_parameters(lessons, current, parameter_key, 1)
-        return clones.reset(reset_key, {name: each[0] for name, each in drawn.items()})
+        return clones.start(key, lessons, {name: number % count for name, count in counts.items()})
 
     def decide(_key: Array, playing: Clone) -> tuple[Tree, None]:
         return jax.vmap(functools.partial(_demonstrate, clones))(playing), None
@@ -65,7 +62,7 @@ def _demonstrate(clones: Clones, clone: Clone) -> Tree:
         given = {name: jnp.asarray(x) for name, x in name_leaves({"action": action}).items()}
     except Exception as error:
         raise JaxrlError(f"The environment's demonstrate raised {describe_error(error)}") from error
-    example = clones.actions.to_env(jax.tree.map(lambda x: x[0], clones.actions.zeros(1)))
+    example = clones.actions.neutral()
     wanted = name_leaves({"action": example})
     if {name: x.size for name, x in given.items()} != {name: x.size for name, x in wanted.items()}:
         found, needed = ([(name, x.shape) for name, x in each.items()] for each in (given, wanted))

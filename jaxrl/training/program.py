@@ -11,9 +11,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from jaxrl.envs.arrays import count_bytes
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent, State
-from jaxrl.ppo.arrays import count_bytes
 from jaxrl.ppo.members import starting_numbers
 from jaxrl.ppo.metrics import Metrics
 from jaxrl.ppo.slices import vmap_in_groups

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import stack
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import stack
 from jaxrl.ppo.evaluate import Episodes, evaluate
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.training.finite import finite_only

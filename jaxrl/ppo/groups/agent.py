@@ -11,13 +11,13 @@ from jax import Array
 
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.settings import Config
+from jaxrl.envs.arrays import flatten, repeat_columns, zeros_like_result
 from jaxrl.envs.cast import WORLD
 from jaxrl.envs.clones import Clones
 from jaxrl.envs.curriculum import enter_lesson
 from jaxrl.envs.episodes import Endings, Tally, Window, follow_episodes
 from jaxrl.envs.types import Trajectory, Tree, episode_over
 from jaxrl.ppo.agent import Agent, State, count_episodes, decide_alone
-from jaxrl.ppo.arrays import flatten, repeat_columns, zeros_like_result
 from jaxrl.ppo.groups.policies import Policies, join_cohorts, split_cohorts
 from jaxrl.ppo.groups.self_play import SelfPlay
 from jaxrl.ppo.learner import Learner, LearnerState

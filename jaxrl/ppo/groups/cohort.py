@@ -15,9 +15,9 @@ from jax import Array
 
 from jaxrl.config.loading import flatten_settings
 from jaxrl.config.sweep import TRACED_KEYS
+from jaxrl.envs.arrays import choose, pick, repeat_columns, stack, take, when, zeros_like_result
 from jaxrl.envs.cast import Cast
 from jaxrl.envs.types import Trajectory, Tree, Views
-from jaxrl.ppo.arrays import choose, pick, repeat_columns, stack, take, when, zeros_like_result
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.groups.roster import Group
 from jaxrl.ppo.groups.scripts import Scripted, make_script

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import choose, name_columns
 from jaxrl.envs.clones import Clone
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import choose, name_columns
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.groups.agent import ManyAgents
 from jaxrl.ppo.groups.league import Games

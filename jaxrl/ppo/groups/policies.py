@@ -13,10 +13,10 @@ from jax import Array
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import MAX_COUNT, Config
+from jaxrl.envs.arrays import name_columns, stack
 from jaxrl.envs.cast import Cast
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
-from jaxrl.ppo.arrays import name_columns, stack
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.groups.cohort import Cohort, form_cohorts
 from jaxrl.ppo.groups.league import make_rules

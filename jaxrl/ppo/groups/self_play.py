@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import flatten
 from jaxrl.envs.episodes import Tally
 from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.agent import State
-from jaxrl.ppo.arrays import flatten
 from jaxrl.ppo.groups.cohort import Cohort
 from jaxrl.ppo.groups.league import (
     advance_league,

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 from jaxlib import xla_client
 
+from jaxrl.envs.arrays import choose, flatten, name_columns, take
 from jaxrl.envs.clones import Clone
 from jaxrl.envs.types import Tree
 from jaxrl.networks.inputs import join
 from jaxrl.ppo.agent import Agent
-from jaxrl.ppo.arrays import choose, flatten, name_columns, take
 from jaxrl.ppo.groups.matches import Match, oppose
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.simulators.base import ALONE

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.recordings.playing import count_bytes
+from jaxrl.envs.arrays import count_bytes
 from jaxrl.recordings.types import Recording, check_size
 from jaxrl.training.hosted.player import Player
 
