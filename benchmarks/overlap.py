@@ -1,47 +1,57 @@
 """A simulator that waits 2 ms a step, with and without stepping on during updates."""
 
+import argparse
 import json
 import statistics
 from typing import Any
 
 from benchmarks.harness import ours
-from benchmarks.harness.options import add_number, make_parser
+from benchmarks.harness.options import add_choices, add_number, make_parser
 from benchmarks.harness.processes import scratch
 from benchmarks.harness.report import Report, column, spread
 
 SETTINGS = [
-    "env.id=gymnasium/benchmarks.workers.waiting:Waiting-v0",
-    "env.num_envs=4",
-    "ppo.rollout_steps=256",
+    "ppo.rollout_steps=128",
     "ppo.minibatch_size=128",
-    "log.every=1024",
-    "log.window=20",
-    "eval.episodes=0",
+    "ppo.epochs=8",
     "actor.lr=3e-4",
     "critic.lr=3e-4",
+    "log.every=2048",
+    "log.window=32",
+    "eval.episodes=0",
 ]
+# The name of each simulator, its clones, and the updates of a run.
+SIMULATORS = {"one wait": ("Together", 16, 32), "workers": ("Apart", 4, 16)}
 MODES = {"on-policy": "env.overlap=false", "overlap": "env.overlap=true"}
+FORMS = {"steps_per_second": "{:,.0f}", "update_per_rollout": "{:.2f}", "waiting": "{:.1%}"}
+FORMS |= {"idle": "{:.1%}", "mean_return": "{:.0f}", "last_return": "{:.0f}"}
 
 
 def main() -> None:
     parser = make_parser(__doc__)
-    add_number(parser, "--repeats", 3, "seeds of each")
-    add_number(parser, "--steps", 24_576, "of each run")
+    add_choices(parser, "--simulators", list(SIMULATORS))
+    add_number(parser, "--seeds", 3, "of each simulator, each way")
     options = parser.parse_args()
     report = Report("overlap", options)
-    settings = [*SETTINGS, *options.set]
-    settings += balance(settings)
+    report.finish({name: compare(name, options, report) for name in options.simulators})
+
+
+def compare(name: str, options: argparse.Namespace, report: Report) -> dict[str, Any]:
+    kind, clones, updates = SIMULATORS[name]
+    env = f"env.id=gymnasium/benchmarks.workers.waiting:{kind}-v0", f"env.num_envs={clones}"
+    settings = [*env, *SETTINGS, *options.set]
+    buffer = ours.resolve(*settings).buffer_size
+    settings += [
+        balance([*settings, f"total_steps={4 * buffer}"]),
+        f"total_steps={updates * buffer}",
+    ]
     runs: dict[str, list[dict[str, Any]]] = {mode: [] for mode in MODES}
-    for seed in range(options.repeats):
+    for seed in range(options.seeds):
         for mode, switch in MODES.items():
-            runs[mode].append(
-                measure(*settings, switch, f"seed={seed}", f"total_steps={options.steps}")
-            )
-    forms = {"steps_per_second": "{:,.0f}", "update_per_rollout": "{:.2f}", "idle": "{:.1%}"}
-    forms |= {"mean_return": "{:.0f}", "last_return": "{:.0f}"}
+            runs[mode].append(measure(*settings, switch, f"seed={seed}"))
     report.table(
         [
-            {"": mode} | {key: spread(column(each, key), form) for key, form in forms.items()}
+            {name: mode} | {key: spread(column(each, key), form) for key, form in FORMS.items()}
             for mode, each in runs.items()
         ]
     )
@@ -50,21 +60,18 @@ def main() -> None:
         return statistics.median(column(runs[mode], key))
 
     gain = median("overlap", "steps_per_second") / median("on-policy", "steps_per_second")
-    report.target("Throughput against on-policy", gain, "at least", 1.7)
-    report.target("The simulator idles", median("overlap", "idle"), "under", 0.1, "{:.1%}")
-    report.finish({"settings": settings, "runs": runs})
+    report.target(f"{name}: throughput against on-policy", gain, "at least", 1.7)
+    report.target(f"{name}: the simulator idles", median("overlap", "idle"), "under", 0.1, "{:.1%}")
+    return {"settings": settings, "runs": runs}
 
 
-def balance(settings: list[str]) -> list[str]:
+def balance(settings: list[str]) -> str:
     """A critic so wide that an update takes as long as a rollout. It plays no part in acting."""
     width = 512
-    for _ in range(2):
-        wide = f"critic.hidden=[{width},{width}]"
-        ratio = measure(*settings, wide, MODES["on-policy"], "total_steps=4096")[
-            "update_per_rollout"
-        ]
-        width = round(width / ratio**0.5 / 16) * 16
-    return [f"critic.hidden=[{width},{width}]"]
+    for _ in range(3):
+        run = measure(*settings, f"critic.hidden=[{width},{width}]", MODES["on-policy"])
+        width = round(width / run["update_per_rollout"] ** 0.55 / 8) * 8
+    return f"critic.hidden=[{width},{width}]"
 
 
 def measure(*settings: str) -> dict[str, Any]:
@@ -80,6 +87,7 @@ def measure(*settings: str) -> dict[str, Any]:
     return {
         "steps_per_second": run.summary["steps_per_second"],
         "update_per_rollout": shares["learning"] / (shares["busy"] + shares["policy"]),
+        "waiting": shares["waiting"],
         "idle": 1 - statistics.mean(column(played, "busy")),
         "mean_return": statistics.mean(returns),
         "last_return": returns[-1],

@@ -1,6 +1,7 @@
 """The policies of every agent in every clone, as one compiled call."""
 
 import functools
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -18,8 +19,8 @@ from jaxrl.ppo.groups.matches import Match, oppose
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.simulators.base import ALONE
 
-# Random numbers are drawn for this many calls at a time.
-_DRAWN_AHEAD = 64
+# Random numbers are drawn for about this many decisions at a time.
+_DRAWN_AHEAD = 2**14
 
 
 class Kept(NamedTuple):
@@ -57,8 +58,10 @@ class Actor:
         self.agent: Any = agent
         self.clones, self.members, self._greedy, self.match = clones, members, greedy, match
         self.names = agent.clones.cast.agents if agent.clones.cast else (ALONE,)
-        self._commands, self._kept = jax.eval_shape(self._try_out)
-        self.widths = {name: _width(each) for name, each in self._kept.items()}
+        self._calls_ahead = max(_DRAWN_AHEAD // (members * clones), 1)
+        commands, kept = jax.eval_shape(self._try_out)
+        self._commands, self._kept = _Packed(commands), {n: _Packed(x) for n, x in kept.items()}
+        self.widths = {name: each.width for name, each in self._kept.items()}
         self._act, self._draw = jax.jit(self._for_all), jax.jit(self._draw_chance)
 
     def load(self, weights: LearnerState) -> None:
@@ -74,7 +77,7 @@ class Actor:
 
     def __call__(self, seen: Tree, deciding: Tree, starting: Tree) -> tuple[Tree, Tree]:
         """The simulator's actions, and a row of floats to keep of each decision."""
-        if self._calls % _DRAWN_AHEAD == 0:
+        if self._calls % self._calls_ahead == 0:
             seed = self._seeds.integers(2**32, size=2, dtype=np.uint32)
             self._chance = self._draw(jax.device_put(seed, _acting_device()))
         self._calls += 1
@@ -84,11 +87,11 @@ class Actor:
         rows, kept = np.asarray(rows), {}
         for name, width in self.widths.items():
             kept[name], rows = rows[:, :width], rows[:, width:]
-        return _unpack(rows, self._commands), kept
+        return self._commands.unpack(rows), kept
 
     def unpack(self, rows: dict[str, Array]) -> Kept:
         """From the rows `[T, N]` that were kept, as a `Trajectory` holds them."""
-        kept = {name: _unpack(rows[name], shapes) for name, shapes in self._kept.items()}
+        kept = {name: packed.unpack(rows[name]) for name, packed in self._kept.items()}
         fields = ({name: each[i] for name, each in kept.items()} for i in range(len(Kept._fields)))
         return Kept(*(self._by_cohort(field, axis=2) for field in fields))
 
@@ -104,7 +107,7 @@ class Actor:
             noise = self.agent.learner.draw_noise(noise_key, self.members * self.clones)
             return noise, opponent_key if self.match and self.match.opponent is not None else None
 
-        return jax.vmap(draw)(jax.random.split(jax.random.wrap_key_data(seed), _DRAWN_AHEAD))
+        return jax.vmap(draw)(jax.random.split(jax.random.wrap_key_data(seed), self._calls_ahead))
 
     def _for_all(self, weights: list[Array], chance: Tree, carry: Tree, *news: Tree) -> Tree:
         turn, inputs = carry[0], (take(chance, carry[0]), carry[1], *news)
@@ -116,7 +119,7 @@ class Actor:
                 lambda x: x.reshape(self.members, self.clones, *x.shape[1:]), inputs
             )
             memory, rows = flatten(jax.vmap(self._for_one)(state, *apart))
-        return ((turn + 1) % _DRAWN_AHEAD, memory), rows
+        return ((turn + 1) % self._calls_ahead, memory), rows
 
     def _for_one(
         self, state: Tree, chance: Tree, memory: Tree, seen: Tree, deciding: Tree, starting: Tree
@@ -156,14 +159,21 @@ class Actor:
         )
 
 
-def _width(shapes: Tree) -> int:
-    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
+class _Packed:
+    """Where `join` puts the leaves of a tree, given the `shapes` of one row."""
 
+    def __init__(self, shapes: Tree) -> None:
+        leaves, self._structure = jax.tree.flatten(shapes)
+        edges = list(itertools.accumulate((leaf.size for leaf in leaves), initial=0))
+        self.width = edges[-1]
+        self._parts = [
+            (slice(*span), leaf.shape[1:], leaf.dtype)
+            for span, leaf in zip(itertools.pairwise(edges), leaves, strict=True)
+        ]
 
-def _unpack(rows: Tree, shapes: Tree) -> Tree:
-    """The inverse of `join`, on the host or the device. `shapes` are those of one row."""
-    (leaves, structure), parts = jax.tree.flatten(shapes), []
-    for leaf in leaves:
-        part, rows = rows[..., : leaf.size], rows[..., leaf.size :]
-        parts.append(part.reshape(rows.shape[:-1] + leaf.shape[1:]).astype(leaf.dtype))
-    return jax.tree.unflatten(structure, parts)
+    def unpack(self, rows: Tree) -> Tree:
+        """On the host or the device."""
+        return self._structure.unflatten(
+            rows[..., columns].reshape(rows.shape[:-1] + shape).astype(dtype)
+            for columns, shape, dtype in self._parts
+        )

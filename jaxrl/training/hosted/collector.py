@@ -1,6 +1,5 @@
 """Rollouts from a fleet, one at a time and in the background."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -10,6 +9,8 @@ from jaxrl.training.hosted.meter import Meter
 from jaxrl.training.hosted.player import Player, Result
 from jaxrl.training.hosted.sheets import Sheet, Steps
 from jaxrl.training.hosted.stepper import Stepper
+
+_NOTED_AT_MOST = 32  # exchanges, whose arrays are held until they are written
 
 
 class Collector:
@@ -63,27 +64,33 @@ class Collector:
         self._player.teach(self.lessons)
         results, self._was_lent = self._player.reset(int(self._seeds.integers(2**31))), False
         if cuts_episodes:
-            self._write(results)
+            self._note(results)
 
     def _collect(self) -> dict[str, Steps]:
-        player, sheets = self._player, self._sheets
         if self._was_lent:
             self._reset(cuts_episodes=True)
-        while not (self._halted or any(sheet.is_full for sheet in sheets.values())):
-            began, simulated = time.perf_counter(), player.simulator_seconds
-            if not self._has_sent:
-                if self.lessons != player.lessons:
-                    player.teach(self.lessons)
-                deciding, self._has_sent = player.deciding, True
-                for name, choice in player.decide().items():
-                    sheets[name].write_choice(choice, deciding[name])
-            self._write(player.hear())
-            self._has_sent = False
-            simulated = player.simulator_seconds - simulated
-            self.meter.note_exchange(player.exchange, simulated, time.perf_counter() - began)
-        self.meter.note_rollout([sheet.filled for sheet in sheets.values()])
-        return {name: sheet.turn() for name, sheet in sheets.items()}
+        self.meter.start_clock()
+        if self._has_sent:  # by a thread that the simulator then hung
+            self._exchange()
+        while not self._halted and (room := min(sheet.write() for sheet in self._sheets.values())):
+            for _ in range(min(room, _NOTED_AT_MOST)):
+                if not self._halted:
+                    self._exchange()
+        self.meter.note_rollout([sheet.filled for sheet in self._sheets.values()])
+        return {name: sheet.turn() for name, sheet in self._sheets.items()}
 
-    def _write(self, results: dict[str, Result]) -> None:
+    def _exchange(self) -> None:
+        player = self._player
+        if not self._has_sent:
+            if self.lessons != player.lessons:
+                player.teach(self.lessons)
+            self._has_sent = True
+            for name, choice in player.decide().items():
+                self._sheets[name].note_choice(choice, player.deciding[name])
+        self._note(player.hear())
+        self._has_sent = False
+        self.meter.note_exchange(player.exchange, player.simulator_seconds)
+
+    def _note(self, results: dict[str, Result]) -> None:
         for name, result in results.items():
-            self._sheets[name].write_result(result, self._player.exchange.reports[name].arrived)
+            self._sheets[name].note_result(result, self._player.exchange.reports[name].arrived)

@@ -26,10 +26,14 @@ class Meter:
         self._statistics: dict[str, tuple[float, int]] = {}
         self._idle_since: float | None = None
 
-    def note_exchange(self, exchange: Exchange, simulated: float, seconds: float) -> None:
-        totals = self.totals
+    def start_clock(self) -> None:
+        self._clock = time.perf_counter()
+
+    def note_exchange(self, exchange: Exchange, simulated: float) -> None:
+        """The rest of the time since the last one went to the policy."""
+        totals, began, self._clock = self.totals, self._clock, time.perf_counter()
         totals["simulator"] += simulated
-        totals["policy"] += max(seconds - simulated, 0)
+        totals["policy"] += max(self._clock - began - simulated, 0)
         totals["exchanges"] += 1
         deciding = sum(np.count_nonzero(report.deciding) for report in exchange.reports.values())
         totals["decisions"] += deciding

@@ -50,12 +50,8 @@ class Player:
         self.shares_episodes = len(actor.names) > 1 and agent.clones.cast.in_step
         self._everywhere = np.ones(actor.members * actor.clones, bool)
         self._decision: Tree = None
-        self.simulator_seconds = 0.0
+        self.simulator_seconds = 0.0  # of the last exchange
         self.teach({})
-
-    @property
-    def deciding(self) -> dict[str, np.ndarray]:
-        return {name: report.deciding for name, report in self.exchange.reports.items()}
 
     def teach(self, lessons: dict[str, int]) -> None:
         self.lessons = lessons
@@ -78,7 +74,7 @@ class Player:
         """Send the actions. A choice means something only where its agent was `deciding`."""
         seen = self._seen()
         # Unity also calls with nothing but endings, and then any actions will do.
-        if self._decision is None or any(each.any() for each in self.deciding.values()):
+        if self._decision is None or any(map(np.count_nonzero, self.deciding.values())):
             self._decision = self.actor(seen, self.deciding, self.starting)
         self.actions, kept = self._decision
         self._sent, world = time.perf_counter(), seen.get(WORLD)
@@ -94,7 +90,7 @@ class Player:
     def hear(self) -> dict[str, Result]:
         """Wait for the answer. A result means something only where it has `arrived`."""
         exchange = self.fleet.receive()
-        self.simulator_seconds += time.perf_counter() - self._sent
+        self.simulator_seconds = time.perf_counter() - self._sent
         self.starting = {name: self.starting[name] & ~did for name, did in self.deciding.items()}
         return self._read(exchange)
 
@@ -104,6 +100,7 @@ class Player:
 
     def _read(self, exchange: Exchange) -> dict[str, Result]:
         self.exchange = exchange = exchange if exchange.lost is None else _cut_off(exchange)
+        self.deciding: Tree = {name: report.deciding for name, report in exchange.reports.items()}
         ended = {n: r.arrived & (r.terminated | r.truncated) for n, r in exchange.reports.items()}
         self.over, valid = ended, self._playing
         if self.shares_episodes:

@@ -21,23 +21,30 @@ class Steps(NamedTuple):
 
 
 class Sheet:
-    """Writing costs the same whichever clones it is for: the others' rows go to a spare one."""
+    """Exchanges are noted as they come and written several at a time, which is far quicker."""
 
     def __init__(self, row: Steps, clones: int, steps: int) -> None:
         self._row, self._steps = row, steps
         self._firsts, self._spare = np.arange(clones) * steps, clones * steps
+        self._choices_noted: list[tuple[np.ndarray, Choice]] = []
+        self._results_noted: list[tuple[np.ndarray, Result]] = []
         self._renew()
 
-    @property
-    def is_full(self) -> bool:
-        return self.filled.max() == self._steps
+    def note_choice(self, choice: Choice, deciding: np.ndarray) -> None:
+        self._choices_noted.append((deciding, choice))
 
-    def write_choice(self, choice: Choice, deciding: np.ndarray) -> None:
-        self._write(self._choices, choice, deciding)
+    def note_result(self, result: Result, arrived: np.ndarray) -> None:
+        self._results_noted.append((arrived, result))
 
-    def write_result(self, result: Result, arrived: np.ndarray) -> None:
-        self._write(self._results, result, arrived)
-        self.filled += arrived
+    def write(self) -> int:
+        """Write the notes down, and return how many more steps every column has room for."""
+        if self._results_noted:
+            arrived = np.array([where for where, _ in self._results_noted])
+            rows = self._firsts + self.filled + arrived.cumsum(0) - arrived
+            self._write(self._choices, self._choices_noted, rows)
+            self._write(self._results, self._results_noted, rows)
+            self.filled += arrived.sum(0)
+        return self._steps - self.filled.max()
 
     def turn(self) -> Steps:
         """Hand over the steps. A choice that still waits for its result starts the next sheet."""
@@ -57,10 +64,14 @@ class Sheet:
             for half in self._row
         )
 
-    def _write(self, arrays: list[np.ndarray], values: Tree, where: np.ndarray) -> None:
-        rows = np.where(where, self._firsts + self.filled, self._spare)
-        for array, value in zip(arrays, jax.tree.leaves(values), strict=True):
-            array[rows] = value
+    def _write(self, arrays: list[np.ndarray], notes: list, rows: np.ndarray) -> None:
+        """It costs the same whichever clones a note is for: the others' go to a spare row."""
+        if notes:
+            leaves, width = jax.tree.leaves(notes), 1 + len(arrays)
+            rows = np.where(leaves[::width], rows, self._spare)
+            for index, array in enumerate(arrays, 1):
+                array[rows] = leaves[index::width]
+            notes.clear()
 
 
 def blank_rows(actor: Actor) -> dict[str, Steps]:
