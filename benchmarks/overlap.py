@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 from typing import Any
 
@@ -32,6 +33,8 @@ def main() -> None:
     add_choices(parser, "--simulators", list(SIMULATORS))
     add_number(parser, "--seeds", 3, "of each simulator, each way")
     options = parser.parse_args()
+    # Or an on-policy run would share its update among the cores, and differ in that too.
+    os.environ["JAX_NUM_CPU_DEVICES"] = "1"
     report = Report("overlap", options)
     report.finish({name: compare(name, options, report) for name in options.simulators})
 

@@ -20,7 +20,9 @@ def split_work(agent: Agent, devices: list[Any]) -> tuple[int, Placement]:
     learners = list(agent.learners.values())
     sizes = math.gcd(agent.config.env.num_envs, *(each.minibatch_sequences for each in learners))
     # With less of a minibatch than this, a core waits longer than it works.
-    useful = (each.config.ppo.minibatch_size // max(each.cached_rows // 2, 64) for each in learners)
+    useful = (
+        each.config.ppo.minibatch_size // max(each.cached_rows // 2, 128) for each in learners
+    )
     most_shards = max(processes, *useful, 1) if platform == "cpu" else count
     splits = [
         (ways * shards, ways)  # members need no exchange, so they win a tie
