@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import psutil
 
@@ -25,8 +25,8 @@ class Guard:
 
     def __init__(self) -> None:
         command = [sys.executable, "-P", __file__]
-        self._process: Any = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **_APART)
-        self._pipe: Any = self._process.stdin
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **_APART)
+        self._pipe = cast(BinaryIO, self._process.stdin)
         self._lock = threading.Lock()
         if hasattr(os, "register_at_fork"):  # A fork's copy of the pipe would keep it open.
             os.register_at_fork(after_in_child=self._pipe.close)

@@ -158,8 +158,8 @@ def _encode(message: Any) -> bytes:
 
 def _reduce_array(array: np.ndarray) -> tuple:
     """In half the time of numpy's own way, which also pickles a dtype object."""
-    data = pickle.PickleBuffer(np.ascontiguousarray(array))
-    return np.ndarray, (array.shape, array.dtype.char, data)
+    whole: Any = np.ascontiguousarray(array)
+    return np.ndarray, (array.shape, array.dtype.char, pickle.PickleBuffer(whole))
 
 
 def serve() -> None:

@@ -106,7 +106,9 @@ def plan_round(config: Config, progress: Progress) -> tuple[list[int], list[Valu
     ]
     # On a grid, a neighbour must be within reach.
     reach = [max(pbt.perturb, 1 / len(s.grid)) if s.grid else pbt.perturb for s in spreads.values()]
-    numbers = map(np.float32, (_fitness(progress.scores), pbt.fraction, places, reach))
+    numbers = (
+        np.array(x, np.float32) for x in (_fitness(progress.scores), pbt.fraction, places, reach)
+    )
     parents, moved = (
         each.tolist() for each in _plan(np.uint32(config.seed), progress.updates, *numbers)
     )

@@ -173,7 +173,8 @@ class _Packed:
 
     def unpack(self, rows: Tree) -> Tree:
         """On the host or the device."""
-        return self._structure.unflatten(
+        parts = (
             rows[..., columns].reshape(rows.shape[:-1] + shape).astype(dtype)
             for columns, shape, dtype in self._parts
         )
+        return jax.tree.unflatten(self._structure, parts)
