@@ -10,7 +10,7 @@ from benchmarks.harness.arithmetic import actor_and_critic
 from benchmarks.harness.options import add_choices, add_number, make_parser
 from benchmarks.harness.peers import interpreter
 from benchmarks.harness.processes import call
-from benchmarks.harness.report import Report, draw_bars, spread
+from benchmarks.harness.report import Report, column, draw_bars, spread
 from benchmarks.harness.workloads import Workload
 from benchmarks.throughput import check_same_work, title
 
@@ -21,6 +21,7 @@ TASKS = {
 }
 # By clones: the rollout, and the ratio to SB3 that is asked for. A buffer is four minibatches.
 SIZES = {"4": (128, 3), "16": (128, 3), "256": (32, 2)}
+SEEDS = 3
 WORKERS = {"sb3": "sb3_ppo.train_at_best", "sbx": "sbx_ppo.train"}
 
 
@@ -88,10 +89,13 @@ def tabulate(result: dict[str, Any]) -> dict[str, str]:
 
 def solve(task: str, options: argparse.Namespace, report: Report) -> dict[str, Any]:
     env_id, *_, goal = TASKS[task]
-    summary = ours.train(f"exp={task}", f"env.id={env_id}", *options.set).summary
-    what = f"{task}, return after {summary['train_seconds']:.0f} s"
-    report.target(what, summary["eval"]["return_mean"], "at least", goal, "{:.0f}")
-    return {key: summary[key] for key in ("steps", "train_seconds", "eval")}
+    settings = f"exp={task}", f"env.id={env_id}", *options.set
+    summaries = [ours.train(*settings, f"seed={seed}").summary for seed in range(SEEDS)]
+    returns = [each["eval"]["return_mean"] for each in summaries]
+    seconds = column(summaries, "train_seconds")
+    what = f"{task}, return after {spread(seconds)} s, of {spread(returns)}"
+    report.target(what, statistics.median(returns), "at least", goal, "{:.0f}")
+    return {"steps": summaries[0]["steps"], "train_seconds": seconds, "returns": returns}
 
 
 if __name__ == "__main__":
