@@ -15,19 +15,6 @@ def advantages(reward, value, next_value, terminated, truncated, gamma, gae_lamb
     return result
 
 
-def v_trace(reward, value, next_value, terminated, truncated, ratio, gamma, gae_lambda):
-    """Each step's target, and its advantage given its own action, for one column."""
-    errors = np.float64(reward) + gamma * np.float64(next_value) * ~terminated - value
-    advantage = np.zeros(len(errors))
-    for start in range(len(errors)):
-        for later in range(start, len(errors)):
-            trace = np.prod(gamma * gae_lambda * np.minimum(ratio[start + 1 : later + 1], 1))
-            advantage[start] += trace * errors[later]
-            if terminated[later] or truncated[later]:
-                break
-    return value + np.minimum(ratio, 1) * advantage, advantage
-
-
 class Optimizer:
     """Adam, RMSProp or momentum on one vector, with a clipped gradient and decoupled decay."""
 

@@ -9,6 +9,7 @@ import platformdirs
 import psutil
 from rich.console import Console
 
+from jaxrl.config.machine import count_cores
 from jaxrl.config.settings import Config
 
 # Beyond this, the shards of a minibatch are too small to gain from more.
@@ -25,9 +26,7 @@ def prepare_process(config: Config) -> None:
 
 def set_up_jax() -> None:
     """Give JAX a device for each core and a compile cache, unless the user has chosen."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
-    cores = min(cores or 1, psutil.cpu_count(logical=False) or 1, _MOST_CPU_DEVICES)
+    cores = min(count_cores(), psutil.cpu_count(logical=False) or 1, _MOST_CPU_DEVICES)
     if "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores))
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

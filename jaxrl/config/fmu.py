@@ -111,8 +111,6 @@ class FmuConfig(PortsConfig):
 def adapt_to_fmu(env: dict[str, Any]) -> dict[str, Any]:
     """Give the `env` section of an FMU's run its own default, and its dotted names."""
     if str(env.get("id")).lower() != "fmu":
-        if env.get("fmu"):
-            raise ValueError("env.fmu is set, so env.id should be fmu")
         return env
     params = {"params": _join_names(env["params"])} if isinstance(env.get("params"), dict) else {}
     return {"num_envs": _CLONES} | env | params

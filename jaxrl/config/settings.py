@@ -62,8 +62,13 @@ class EnvConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _adapt_to_fmu(cls, env: Any) -> Any:
-        return adapt_to_fmu(env) if isinstance(env, dict) else env
+    def _fit_the_simulator(cls, env: Any) -> Any:
+        if not isinstance(env, dict):
+            return env
+        for kind in ("fmu", "unity"):
+            if env.get(kind) and str(env.get("id")).lower() != kind:
+                raise ValueError(f"env.{kind} is set, so env.id should be {kind}")
+        return adapt_to_fmu(env)
 
     @property
     def simulator(self) -> str | None:

@@ -35,14 +35,13 @@ def make_batch(
     The critic's outputs are in units of the returns' running `moments`, so the scale of a reward
     does not matter. A stream that is not `episodic` takes a termination for a time-out.
 
-    If an earlier policy acted, `lag [T, N]` is the present one's probability over its. That
-    weights each advantage, and cuts the traces as V-trace does (Espeholt et al. 2018).
+    If an earlier policy acted, `lag [T, N]` is the present one's probability over its, which
+    weights each advantage. Cutting the traces by it too, as V-trace does, slows learning.
     """
     terminated, truncated = trajectory.terminated[..., None], trajectory.truncated[..., None]
     value, next_value = output, next_output
     if config.normalize_rewards:
         value, next_value = moments.restore(output), moments.restore(next_output)
-    trust = 1 if lag is None else jnp.minimum(lag, 1)[..., None]
     reward, value, next_value = choose(trajectory.valid, (reward, value, next_value), (0, 0, 0))
     advantages = compute_advantages(
         reward,
@@ -51,12 +50,10 @@ def make_batch(
         terminated & episodic,
         terminated | truncated,
         hyper.gamma,
-        hyper.gae_lambda * (trust if lag is None else jnp.roll(trust, -1, axis=0)),
+        hyper.gae_lambda,
     )
-    flat, advantages, value, target = flatten(
-        (trajectory, advantages, value, value + trust * advantages)
-    )
-    advantage = advantages.sum(-1)
+    flat, advantages, value = flatten((trajectory, advantages, value))
+    target, advantage = value + advantages, advantages.sum(-1)
 
     columns = jnp.stack([advantage, advantages[:, 0], target[:, 0]], axis=-1)
     (mean, *_), (variance, unexplained, spread), _ = describe(columns, flat.valid, placement)

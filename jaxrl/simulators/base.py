@@ -1,6 +1,7 @@
 """What every simulator offers. Arrays are numpy's, with a leading axis `[n]` of clones."""
 
 import abc
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -109,6 +110,13 @@ class Division(NamedTuple):
     parts: list[range]
     in_workers: bool  # if not, each part's simulator looks after its own processes and time-outs
     exclusive: bool = False  # no second set of clones can run beside these
+
+    @classmethod
+    def even(cls, clones: int, workers: int) -> "Division":
+        """Without workers, all are one part."""
+        count = max(min(workers, clones), 1)
+        edges = [clones * index // count for index in range(count + 1)]
+        return cls([range(*pair) for pair in itertools.pairwise(edges)], in_workers=workers > 0)
 
 
 def draw(sampler: Sampler, rng: np.random.Generator) -> float:

@@ -1,6 +1,5 @@
 """All of a run's clones as one simulator, whose parts are restarted when they fail."""
 
-import itertools
 import threading
 from collections.abc import Callable
 from typing import Any, Self
@@ -120,9 +119,7 @@ class Fleet:
             workers = min(workers or 0, 1)
         elif workers is None:
             workers = choose_workers(self._source, self._clones, self._lesson, self._config.timeout)
-        count = max(min(workers, self._clones), 1)
-        edges = [self._clones * index // count for index in range(count + 1)]
-        return Division([range(*pair) for pair in itertools.pairwise(edges)], workers > 0)
+        return Division.even(self._clones, workers)
 
     def _start(self, clones: range) -> Part:
         if not self._in_workers:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,8 +24,9 @@ class Guard:
     A thread in each worker would not do: it cannot run while native code hangs with the GIL.
     """
 
-    def __init__(self) -> None:
-        command = [sys.executable, "-P", __file__]
+    def __init__(self, *folders: str) -> None:
+        """At the end it also removes `folders`."""
+        command = [sys.executable, "-P", __file__, *folders]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, **_APART)
         self._pipe = cast(BinaryIO, self._process.stdin)
         self._lock = threading.Lock()
@@ -82,6 +84,8 @@ def _stand_guard() -> None:
         guarded = guarded | {number} if number > 0 else guarded - {-number}
     for pid in guarded:
         _kill_family(pid)
+    for folder in sys.argv[1:]:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,9 @@ class GymnasiumSource(Source):
         suits = config.num_envs >= _WORTH_VECTORS and not (
             config.params or spec.additional_wrappers
         )
-        self._vectorised = bool(spec.vector_entry_point) and (suits or not spec.entry_point)
+        self._vectorised = bool(spec.vector_entry_point) and (
+            not spec.entry_point or (suits and self._forms_agree())
+        )
         self.divisible = not self._vectorised
 
     def describe(self) -> Spaces:
@@ -67,6 +69,16 @@ class GymnasiumSource(Source):
                     info = env.reset(seed=0)[1]
                     seen, done = env.observation_space, env.action_space
             return Observations(seen, info), Actions(done)
+
+    def _forms_agree(self) -> bool:
+        """Atari's vectorised form is another task, with stacked frames and clipped rewards."""
+        with (
+            explaining(self._config),
+            contextlib.closing(self._make()) as one,
+            contextlib.closing(self._make_vector(1)) as many,
+        ):
+            theirs = many.single_observation_space, many.single_action_space
+            return (one.observation_space, one.action_space) == theirs
 
     def _make(self) -> Any:
         unchecked = dataclasses.replace(self._spec, order_enforce=False, disable_env_checker=True)

@@ -15,6 +15,7 @@ from jaxrl.simulators.base import Exchange, Lesson, Simulator, Source, Tree
 
 GRACE = 2.0
 """The seconds that a simulator gets to close."""
+_LONGEST_GRACE = 60.0
 
 
 class Abandoned(BaseException):
@@ -52,7 +53,9 @@ class Host:
         except JaxrlError as error:
             return Failure(str(error), curable=False)
         except (Exception, SystemExit) as error:
-            return Failure(f"raised {describe_error(error)}")
+            # A lost player's error goes on with the end of its log.
+            rest = str(error).partition("\n")[1:] if type(error) is ConnectionError else ()
+            return Failure(f"raised {describe_error(error)}{''.join(rest)}")
 
     def close(self) -> None:
         simulator, self._simulator = self._simulator, None
@@ -63,6 +66,10 @@ class Host:
 
 class Part(abc.ABC):
     clones: range
+
+    def grace(self, is_stepping: bool) -> float:
+        """Clones close one after another, unless their part hangs in a step."""
+        return GRACE if is_stepping else min(GRACE * len(self.clones), _LONGEST_GRACE)
 
     @abc.abstractmethod
     def post(self, order: Order, seconds: float) -> None:
@@ -84,10 +91,6 @@ class _InProcess(Part):
     def __init__(self, source: Source, clones: range) -> None:
         self.clones, self._host = clones, Host(source, clones)
         self._closing: threading.Thread | None = None
-
-    def wait(self) -> None:
-        if self._closing is not None:
-            self._closing.join(GRACE)
 
 
 class Local(_InProcess):
@@ -129,6 +132,10 @@ class Local(_InProcess):
     def dismiss(self) -> None:
         if not self.abandoned:
             self._closing = in_background(self._close)
+
+    def wait(self) -> None:
+        if self._closing is not None:
+            self._closing.join(self.grace(self._deadline < math.inf))
 
     def _close(self) -> None:
         with self._stepping:  # Native code may crash if it is closed in mid-step.

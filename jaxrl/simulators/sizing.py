@@ -7,12 +7,12 @@ import time
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.config.machine import count_cores
 from jaxrl.simulators.base import Exchange, Lesson, Source, Tree
 from jaxrl.simulators.conversion import MASK
-from jaxrl.simulators.guard import descendants
+from jaxrl.simulators.guard import descendants, kill_all
 from jaxrl.simulators.parts import Host, Order, in_background
 from jaxrl.simulators.trees import map_leaves
 from jaxrl.simulators.workers import pack
@@ -30,6 +30,10 @@ class Cost(NamedTuple):
     starts_processes: bool = False
 
 
+# Of a simulator that fails or hangs here. It may need a main thread, which a worker has.
+_UNFIT = Cost(math.inf, 1.0, starts_processes=True)
+
+
 def count_workers(cost: Cost, clones: int, cores: int) -> int:
     fitting = max(cores, min(round(cores / max(cost.computing, 1e-3)), _MOST_WAITING))
     wanted = fitting if cost.computing < 0.5 else cores
@@ -45,13 +49,11 @@ def choose_workers(source: Source, clones: int, lesson: Lesson, patience: float)
         return 0
     spaces, costs = source.describe().action, []
     spare = min(clones, _CLONES)
+    before = set(descendants(os.getpid()))
     in_background(lambda: costs.append(_measure(source, spaces, spare, lesson))).join(patience)
-    return count_workers(costs[0] if costs else Cost(math.inf, 1.0, True), clones, _count_cores())
-
-
-def _count_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    if not costs:  # The spare clones hang, and will never close what they have started.
+        kill_all([each for each in descendants(os.getpid()) if each not in before])
+    return count_workers(costs[0] if costs else _UNFIT, clones, count_cores())
 
 
 def _measure(source: Source, spaces: dict[str, Any], clones: int, lesson: Lesson) -> Cost:
@@ -71,7 +73,7 @@ def _measure(source: Source, spaces: dict[str, Any], clones: int, lesson: Lesson
         walls.append(time.perf_counter() - wall)
     host.close()
     if not walls:
-        return Cost(0.0, 1.0, starts_processes)
+        return _UNFIT
     usual = statistics.median(walls)  # Other threads and programs lengthen some steps.
     return Cost(usual / clones, min(busy / len(walls) / usual, 1.0), starts_processes)
 

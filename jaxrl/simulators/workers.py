@@ -22,7 +22,7 @@ import psutil
 from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.simulators.base import Exchange, Source
 from jaxrl.simulators.guard import Guard, descendants, kill_all
-from jaxrl.simulators.parts import GRACE, Failure, Host, Order, Part, in_background, timed_out
+from jaxrl.simulators.parts import Failure, Host, Order, Part, in_background, timed_out
 
 # Not `multiprocessing`, which either forks JAX's threads or runs the user's script again.
 _PROGRAM = f"""import sys
@@ -95,7 +95,7 @@ class Worker(Part):
         return answer
 
     def dismiss(self) -> None:
-        self._dismissal = time.monotonic() + GRACE
+        self._dismissal = time.monotonic() + self.grace(self._deadline < math.inf)
         self._write(pickle.dumps(None))
 
     def wait(self) -> None:

@@ -198,7 +198,7 @@ def test_a_lesson_counts_only_episodes_that_the_simulator_began_in_it():
     assert tuple(quick_jit(lambda w: w.latest(4))(window)) == (12, 2)
 
 
-def test_targets_of_an_earlier_policy_are_v_traces_and_ignore_unfilled_rows(agent):
+def test_advantages_are_weighted_by_the_lag_and_ignore_unfilled_rows(agent):
     rng, shape = np.random.default_rng(0), (12, 5)
     reward, value, next_value = rng.normal(size=(3, *shape)).astype(np.float32)
     terminated, truncated = rng.random((2, *shape)) < 0.15
@@ -216,7 +216,10 @@ def test_targets_of_an_earlier_policy_are_v_traces_and_ignore_unfilled_rows(agen
 
     for column, filled in enumerate(valid.sum(0)):
         own = [x[:filled, column] for x in (reward, value, next_value, terminated, truncated, lag)]
-        target, advantage = plain.v_trace(*own, config.gamma, config.gae_lambda)
+        advantage = plain.advantages(
+            *(x[:, None] for x in own[:-1]), config.gamma, config.gae_lambda
+        )
+        advantage, target = advantage[:, 0], advantage[:, 0] + own[1]
         np.testing.assert_allclose(batch.target.reshape(shape)[:filled, column], target, atol=1e-4)
         np.testing.assert_allclose(
             batch.advantage.reshape(shape)[:filled, column],

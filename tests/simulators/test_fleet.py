@@ -15,6 +15,7 @@ from jaxrl.config.settings import EnvConfig
 from jaxrl.simulators import sizing
 from jaxrl.simulators.base import ALONE, Division
 from jaxrl.simulators.fleet import Abandoned, Fleet, SimulatorFailed
+from jaxrl.simulators.guard import Guard
 from jaxrl.simulators.gym import GymnasiumSource
 
 
@@ -180,3 +181,14 @@ def test_workers_follow_the_cost(cost, clones, workers):
 def test_a_simulator_that_sleeps_gets_a_worker_for_each_clone():
     source = GymnasiumSource(EnvConfig(id="gymnasium/Sleepy-v0"))
     assert sizing.choose_workers(source, 8, {}, patience=60) == 8
+
+
+def test_a_simulator_that_needs_a_main_thread_gets_a_worker():
+    with make_fleet("Signalling-v0", 1) as fleet:
+        assert fleet.reset(0).lost is None and fleet.workers == 1
+
+
+def test_a_guard_removes_its_folders(tmp_path):
+    (tmp_path / "unpacked" / "binaries").mkdir(parents=True)
+    Guard(str(tmp_path / "unpacked")).close()
+    assert not list(tmp_path.iterdir())

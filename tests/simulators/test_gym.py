@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformObservation
-from simulators.toys import END, STEP, make_fleet, step
+from simulators.toys import END, STEP, Obedient, make_fleet, step
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import EnvConfig
@@ -180,3 +180,11 @@ def test_wrong_settings_are_refused(name, settings, message):
 def test_other_spaces_are_refused():
     with pytest.raises(JaxrlError, match="observation space holds a Text"):
         Observations(spaces.Dict(words=spaces.Text(5)))
+
+
+def test_a_vectorised_form_that_is_another_task_is_not_used():
+    other = "gymnasium.envs.classic_control.cartpole:CartPoleVectorEnv"
+    gymnasium.register("Twofold-v0", Obedient, vector_entry_point=other)
+    source = GymnasiumSource(EnvConfig(id="gymnasium/Twofold-v0", num_envs=32))
+    assert source.describe().observation[ALONE].shape == (3,)
+    assert not GymnasiumSource(EnvConfig(id="gymnasium/CartPole-v1", num_envs=32)).divisible

@@ -1,6 +1,7 @@
 """Gymnasium environments whose every step can be foreseen, and ways to drive a fleet of them."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -65,6 +66,13 @@ class Sleepy(gymnasium.Env):
         return 0, 0.0, False, False, {}
 
 
+class Signalling(Obedient):
+    def __init__(self):
+        super().__init__()
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+
+
+gymnasium.register("Signalling-v0", Signalling)
 gymnasium.register("Obedient-v0", Obedient, max_episode_steps=5)
 gymnasium.register("Sleepy-v0", Sleepy)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import fmpy
 
 from jaxrl.config.errors import JaxrlError, first_line
+from jaxrl.simulators.guard import Guard
 
 MAX_BYTES = 2**31
 MAX_DESCRIPTION_BYTES = 2**27
@@ -52,13 +53,13 @@ class Archive(NamedTuple):
 class Snapshot:
     """A copy of an FMU, so that exporting it again changes nothing for a run under way.
 
-    Workers unpack beside it. The process that made it removes it all, even if they are killed.
+    Workers unpack beside it. It is all removed even if they, or the run, are killed.
     """
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self._folder = tempfile.mkdtemp(prefix="jaxrl-fmu-")
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        weakref.finalize(self, Guard(self._folder).close)
         self._copy = shutil.copyfile(archive.path, os.path.join(self._folder, "model.fmu"))
 
     def unpack(self) -> str:

@@ -11,7 +11,6 @@ import fmpy
 import numpy as np
 from fmpy import fmi2, fmi3
 from fmpy.fmi1 import FMICallException
-from fmpy.logging import addLoggerProxy
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.simulators.fmu.archive import Snapshot
@@ -32,7 +31,10 @@ _CALLBACKS = fmi2.fmi2CallbackFunctions(
     fmi2.fmi2CallbackAllocateMemoryTYPE(fmpy.calloc),
     fmi2.fmi2CallbackFreeMemoryTYPE(fmpy.free),
 )
-addLoggerProxy(ctypes.byref(_CALLBACKS))  # which fills in a message's `%s`
+with contextlib.suppress(OSError):  # FMPy does not ship its binary for every platform.
+    from fmpy.logging import addLoggerProxy
+
+    addLoggerProxy(ctypes.byref(_CALLBACKS))  # which fills in a message's `%s`
 
 
 class ModelFailure(Exception):

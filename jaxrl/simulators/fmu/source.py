@@ -1,7 +1,5 @@
 """`env.id=fmu`."""
 
-import itertools
-
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
@@ -56,8 +54,7 @@ class FmuSource(Source):
                 f"{self._archive.path} allows one instance in a process, and its further "
                 "libraries cannot be kept apart. Leave env.workers unset."
             )
-        ends = [clones * worker // workers for worker in range(workers + 1)]
-        return Division([range(*pair) for pair in itertools.pairwise(ends)], in_workers=True)
+        return Division.even(clones, workers)
 
     def open(self, clones: range) -> Simulator:
         return FmuSimulator({number: self._make_clone() for number in clones}, self._wiring)
