@@ -45,7 +45,7 @@ def compare(name: str, options: argparse.Namespace, report: Report) -> dict[str,
     settings = [*env, *SETTINGS, *options.set]
     buffer = ours.resolve(*settings).buffer_size
     settings += [
-        balance([*settings, f"total_steps={4 * buffer}"]),
+        balance([*settings, f"total_steps={8 * buffer}"]),
         f"total_steps={updates * buffer}",
     ]
     runs: dict[str, list[dict[str, Any]]] = {mode: [] for mode in MODES}
@@ -71,10 +71,13 @@ def compare(name: str, options: argparse.Namespace, report: Report) -> dict[str,
 def balance(settings: list[str]) -> str:
     """A critic so wide that an update takes as long as a rollout. It plays no part in acting."""
     width = 512
-    for _ in range(3):
-        run = measure(*settings, f"critic.hidden=[{width},{width}]", MODES["on-policy"])
-        width = round(width / run["update_per_rollout"] ** 0.55 / 8) * 8
-    return f"critic.hidden=[{width},{width}]"
+    for _ in range(8):
+        setting = f"critic.hidden=[{width},{width}]"
+        ratio = measure(*settings, setting, MODES["on-policy"])["update_per_rollout"]
+        if abs(ratio - 1) < 0.05:
+            break
+        width = round(width / ratio**0.5 / 8) * 8
+    return setting
 
 
 def measure(*settings: str) -> dict[str, Any]:
