@@ -11,7 +11,6 @@ from jax import Array
 
 # The compiler would fuse a copy into its neighbour, which a CPU then runs element by element.
 _apart = jax.lax.optimization_barrier
-_product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 _NARROW = 4  # inputs of a layer, or outputs for its gradient
 
 
@@ -22,12 +21,26 @@ def matmul(x: Array, kernel: Array, dtype: str = "float32") -> Array:
     return multiply(x.astype(dtype), kernel.astype(dtype))
 
 
+def _product(a: Array, b: Array) -> Array:
+    """A CPU has no bfloat16 kernel for some shapes, so it widens the rounded factors again."""
+    natively = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+    if a.dtype == jnp.float32:
+        return natively(a, b)
+    return jax.lax.platform_dependent(
+        a, b, cpu=lambda *factors: jnp.matmul(*_widen(*factors)), default=natively
+    )
+
+
+def _widen(*factors: Array) -> list[Array]:
+    return [each.astype(jnp.float32) for each in _apart(factors)]
+
+
 @jax.jit
 def _narrow_product(x: Array, kernel: Array) -> Array:
     """On a CPU, a few outer products fuse into the next operation, which a product cannot."""
 
     def add_up(*factors: Array) -> Array:
-        x, kernel = (each.astype(jnp.float32) for each in _apart(factors))
+        x, kernel = _widen(*factors)
         return functools.reduce(jnp.add, (x[:, i, None] * row for i, row in enumerate(kernel)))
 
     return jax.lax.platform_dependent(x, kernel, cpu=add_up, default=_product)

@@ -41,15 +41,20 @@ def test_every_network_multiplies_in_bfloat16_and_keeps_float32():
     learner = jaxrl.make_ppo(Quiz(), config).learner
     traced = jax.jit(learner.init).trace(KEY)
     assert {str(x.dtype) for x in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}
-    assert set(_factor_types(traced.jaxpr.jaxpr)) == {"bfloat16"}
+    assert set(_factor_types(traced.jaxpr.jaxpr, on_cpu=False)) == {"bfloat16"}
+    # A CPU fails at run time on some shapes in bfloat16, so it must be given none.
+    assert set(_factor_types(traced.jaxpr.jaxpr, on_cpu=True)) == {"float32"}
 
 
-def _factor_types(jaxpr):
+def _factor_types(jaxpr, on_cpu):
     for equation in jaxpr.eqns:
         if equation.primitive.name in ("dot_general", "conv_general_dilated"):
             yield from (str(each.aval.dtype) for each in equation.invars)
-        for inner in jaxprs_in_params(equation.params):
-            yield from _factor_types(inner)
+        inner = list(jaxprs_in_params(equation.params))
+        if platforms := equation.params.get("branches_platforms"):
+            inner = [inner[platforms.index(("cpu",) if on_cpu else None)]]
+        for each in inner:
+            yield from _factor_types(each, on_cpu)
 
 
 def test_it_learns_and_learning_starts_from_the_policy_that_acted():
