@@ -48,7 +48,13 @@ def open_console(stderr: bool = False) -> Console:
     logger.setLevel(logging.INFO)
     # Orbax logs a traceback for each failure that it also raises, and that we then explain.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_not_about_a_checkpoint)
     return console
+
+
+def _is_not_about_a_checkpoint(record: logging.LogRecord) -> bool:
+    # Orbax raises the first failure of its tasks, and asyncio would print each of the others.
+    return not any(word in record.getMessage() for word in ("orbax", "OCDBT"))
 
 
 def _report_unraisable(event: Any) -> None:

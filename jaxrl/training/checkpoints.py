@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,8 @@ from jaxrl.training.devices import fetch, lies_elsewhere
 from jaxrl.training.progress import best_of, rank
 from jaxrl.training.run_folder import RunFolder, check_format
 from jaxrl.training.shards import digest_all_shards, digest_own_shards
+
+_CLEANING_ROUNDS, _SETTLING_SECONDS = 10, 0.5
 
 
 class Checkpoint(NamedTuple):
@@ -127,7 +130,11 @@ class Checkpoints:
             with _checkpointer(self._cluster) as orbax:
                 orbax.save(self._path / str(step), arrays | sharded, custom_metadata=metadata)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            self._remove_unfinished()
+            # Its other writes are still under way, and may bring the folder back.
+            for _ in range(_CLEANING_ROUNDS):
+                if not self._remove_unfinished():
+                    break
+                time.sleep(_SETTLING_SECONDS)
             raise self._folder.cannot_write(f"checkpoint {step}: {_brief(error)}") from error
         self._scores[step] = max(map(rank, info["scores"]))
         if self._cluster.leads:
@@ -149,9 +156,12 @@ class Checkpoints:
             shutil.rmtree((self._path / str(old)).rename(self._path / f"{old}.removed-tmp"))
             del self._scores[old]
 
-    def _remove_unfinished(self) -> None:
-        for unfinished in self._path.glob("*-tmp*"):
+    def _remove_unfinished(self) -> bool:
+        """Returns whether there were any."""
+        found = list(self._path.glob("*-tmp*"))
+        for unfinished in found:
             shutil.rmtree(unfinished, ignore_errors=True)
+        return bool(found)
 
     def _read(self, step: int) -> Checkpoint:
         path, info = self._path / str(step), self._info(step)
