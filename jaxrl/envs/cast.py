@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec, Sensor, split_mask
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import ObservationSpec, Sensor, split_mask
 from jaxrl.envs.types import Environment, Tree, Views
 
 WORLD = "world_state"

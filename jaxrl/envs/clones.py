@@ -11,10 +11,11 @@ from jax import Array
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.settings import EnvConfig
 from jaxrl.envs import quirks
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.cast import Cast, agents_of
 from jaxrl.envs.contract import check_env, steps_plainly
 from jaxrl.envs.curriculum import Lessons, sample_parameters
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec
+from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.types import Environment, Tree, episode_over
 
 # Slow resets are made a few at a time, so that restarting every clone takes this many turns.

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl.config.errors import JaxrlError, describe_error
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.cast import WORLD, agents_of
-from jaxrl.envs.spaces import ActionSpec, declared_shapes, leaf_name, split_mask
+from jaxrl.envs.observations import split_mask
+from jaxrl.envs.spaces import declared_shapes, leaf_name
 from jaxrl.envs.types import Environment, Tree
 
 _RESET = "(observation, state)"

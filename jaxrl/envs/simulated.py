@@ -7,9 +7,11 @@ from jax import Array
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import EnvConfig
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.cast import WORLD, Cast
 from jaxrl.envs.clones import Clone, Clones, Outcome
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec, blank_value, random_values
+from jaxrl.envs.observations import ObservationSpec
+from jaxrl.envs.spaces import blank_value, random_values
 from jaxrl.envs.types import Tree
 from jaxrl.simulators.base import ALONE, Source
 

@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import MASK, Sensor, leaf_name
+from jaxrl.envs.observations import Sensor
+from jaxrl.envs.spaces import MASK, leaf_name
 from jaxrl.envs.types import Tree, own_view
 from jaxrl.networks.distribution import make_distribution
 from jaxrl.networks.inputs import join

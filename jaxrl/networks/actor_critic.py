@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.types import Tree, own_view
 from jaxrl.networks.distribution import Distribution, make_distribution, output_sizes
 from jaxrl.networks.inputs import Inputs

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.types import Action
 
 # Finite, so that a forbidden choice has probability 0 without any 0 x infinity.

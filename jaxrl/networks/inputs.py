@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import ObservationSpec, Sensor, split_mask
 from jaxrl.envs.placement import Placement
-from jaxrl.envs.spaces import MASK, ActionSpec, ObservationSpec, Sensor, split_mask
+from jaxrl.envs.spaces import MASK
 from jaxrl.envs.types import Action, Tree, Views, own_view
 from jaxrl.networks.moments import Moments
 

@@ -13,9 +13,10 @@ import numpy as np
 from jax import Array
 
 from jaxrl.config.settings import Config
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.arrays import count_bytes, flatten, largest_divisor
+from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.placement import Placement
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec
 from jaxrl.envs.types import Trajectory, Tree, own_view
 from jaxrl.networks.actor_critic import ActorCritic
 from jaxrl.networks.distribution import Distribution, draw_noise

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxrl.config.settings import Config
 from jaxrl.envs.arrays import flatten, take
-from jaxrl.envs.spaces import ObservationSpec
+from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.types import Tree
 
 # Measured on `benchmarks/`: below this, overheads grow; above it, the cache overflows.

@@ -6,7 +6,7 @@ from typing import Any
 from jaxrl.config.errors import JaxrlError, suggest
 from jaxrl.config.learning import SignalConfig, StreamConfig
 from jaxrl.config.settings import Config
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.signals.curiosity import make_curiosity
 from jaxrl.signals.gail import make_gail
 from jaxrl.signals.rnd import make_rnd

@@ -7,7 +7,9 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import MASK, ActionSpec, Sensor, leaf_name, split_mask
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import Sensor, split_mask
+from jaxrl.envs.spaces import MASK, leaf_name
 from jaxrl.envs.types import Tree
 from jaxrl.recordings.types import Demonstrations, Recording
 

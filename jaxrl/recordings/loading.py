@@ -7,9 +7,10 @@ from pathlib import Path
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.settings import Config
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.arrays import count_bytes
 from jaxrl.envs.clones import Clones
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec
+from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.types import own_view
 from jaxrl.recordings.arrays import fit_arrays, name_leaves
 from jaxrl.recordings.npz import read_npz

@@ -7,7 +7,9 @@ import jax
 import numpy as np
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import MASK, ActionSpec, Sensor, check_choices, leaf_name, split_mask
+from jaxrl.envs.actions import ActionSpec, check_choices
+from jaxrl.envs.observations import Sensor, split_mask
+from jaxrl.envs.spaces import MASK, leaf_name
 from jaxrl.envs.types import Action, Tree
 from jaxrl.recordings.arrays import compact, list_shapes, place_choices
 from jaxrl.recordings.types import Demonstrations, check_size

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.learning import CuriosityConfig
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.types import Tree
 from jaxrl.networks.distribution import make_distribution, output_sizes
 from jaxrl.networks.inputs import action_features, join

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.learning import GAILConfig
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.types import Tree
 from jaxrl.networks.inputs import action_features, join
 from jaxrl.networks.layers import Dense

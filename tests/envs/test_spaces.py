@@ -13,7 +13,8 @@ from probes import KEY, Quiz, Steady, configure
 
 import jaxrl
 from jaxrl import Action, JaxrlError, MultiDiscrete
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import ObservationSpec
 
 LARGEST = np.finfo(np.float32).max
 

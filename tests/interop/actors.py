@@ -6,7 +6,8 @@ import onnxruntime
 from gymnax.environments import spaces
 from probes import KEY, configure
 
-from jaxrl.envs.spaces import ActionSpec, ObservationSpec
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import ObservationSpec
 from jaxrl.interop.contracts import CONTRACTS
 from jaxrl.interop.model import Actor, build_model, check_model
 from jaxrl.ppo.learner import Learner

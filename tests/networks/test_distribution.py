@@ -8,7 +8,7 @@ from probes import KEY
 from scipy import special, stats
 
 from jaxrl import MultiDiscrete
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.networks.distribution import draw_noise, make_distribution
 
 ACTIONS = ActionSpec(spaces.Tuple([MultiDiscrete([4, 2]), spaces.Box(-1, 1, (2,))]))

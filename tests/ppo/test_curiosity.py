@@ -9,7 +9,7 @@ from probes import KEY
 
 import jaxrl
 from jaxrl.config.learning import CuriosityConfig
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.signals.curiosity import make_curiosity
 
 

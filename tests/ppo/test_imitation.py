@@ -9,7 +9,7 @@ from probes import KEY, Steady, assert_trees_close, configure, jitter, quick_jit
 
 import jaxrl
 from jaxrl.config.learning import GAILConfig, RNDConfig
-from jaxrl.envs.spaces import ActionSpec
+from jaxrl.envs.actions import ActionSpec
 from jaxrl.ppo.cloning import cloning_loss
 from jaxrl.signals.gail import make_gail
 from jaxrl.signals.rnd import make_rnd

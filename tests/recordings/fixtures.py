@@ -8,7 +8,9 @@ import numpy as np
 from gymnax.environments import spaces
 from PIL import Image
 
-from jaxrl.envs.spaces import ActionSpec, MultiDiscrete, ObservationSpec
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.observations import ObservationSpec
+from jaxrl.envs.spaces import MultiDiscrete
 from jaxrl.recordings.loading import load_demonstrations
 
 

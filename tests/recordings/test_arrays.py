@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from recordings.fixtures import HYBRID, box, demo, load, record, sensor
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import ActionSpec, MultiDiscrete
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.spaces import MultiDiscrete
 from jaxrl.envs.types import Action
 from jaxrl.recordings.npz import encode_npz
 from jaxrl.recordings.types import Recording

@@ -22,7 +22,8 @@ from recordings.fixtures import (
 )
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.envs.spaces import ActionSpec, MultiDiscrete
+from jaxrl.envs.actions import ActionSpec
+from jaxrl.envs.spaces import MultiDiscrete
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 5, 6), np.uint8)
 IMAGES = [png(PIXELS[..., :3]), png(PIXELS[..., 3:])]

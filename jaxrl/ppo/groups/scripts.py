@@ -9,8 +9,8 @@ from jax import Array
 from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.config.imports import import_named
 from jaxrl.envs.cast import Kind
+from jaxrl.envs.observations import split_mask
 from jaxrl.envs.placement import Placement
-from jaxrl.envs.spaces import split_mask
 from jaxrl.envs.types import Tree
 from jaxrl.networks.distribution import draw_noise, make_distribution, output_sizes
 from jaxrl.networks.inputs import join
