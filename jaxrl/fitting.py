@@ -17,7 +17,6 @@ from jaxrl.ppo.making import make_ppo
 from jaxrl.ppo.train import Record
 from jaxrl.reporting.loggers import import_wandb, named_callbacks, open_loggers
 from jaxrl.reporting.replay import ReplayWriter
-from jaxrl.reporting.terminal import TerminalProgress
 from jaxrl.simulators.sources import connect
 from jaxrl.training import run_files
 from jaxrl.training.checkpoints import Checkpoints
@@ -90,31 +89,18 @@ def _fit(
 
     with jax.default_device(devices[0]), contextlib.ExitStack() as stack:
         if not isinstance(agent, Agent):
-            config = folder.recall_scene(config) if folder else config
-            env, config = stack.enter_context(connect(config))
-            agent = make_ppo(env, config)
-            for progress in (each for each in callbacks if isinstance(each, TerminalProgress)):
-                progress.follow(config)
-        if agent.groups and not any(group.learns for group in agent.groups.values()):
-            raise JaxrlError("Every group is frozen or scripted, so there is nothing to train.")
+            agent = stack.enter_context(_open_agent(config, folder))
         shared = jax.devices(devices[0].platform) if cluster.size > 1 else devices
-        program = (HostedProgram if agent.clones.source else Program)(agent, shared)
-        log.info(program.whereabouts)
-        notes += note_idle_devices(agent, len(program.devices), shared)
-        for note in [*notes, *_note_short_updates(agent)]:
-            log.warning(note)
+        program = _lay_out(agent, shared, notes)
         stack.enter_context(_explain_shortages(folder))
         if folder:
-            stack.enter_context(cluster.claim(folder, config))
+            stack.enter_context(cluster.claim(folder, agent.config))
         loop, compile_seconds = _prepare(agent, program, cluster, folder, stack)
         if loop.folder:
             stack.enter_context(_record_in(loop.folder, agent, loop))
         loop.relays += [Relay(callback) for callback in callbacks]
-        with catch_signals() as signals:
-            try:
-                reason = loop.run(signals)
-            finally:
-                _finish(loop, signals)
+
+        reason, signals = _train(loop)
         outcome = f"Stopped at step {loop.step:,}."
         if folder:
             outcome = f"Saved at step {loop.step:,}. To carry on:\n  {how_to_resume}"
@@ -127,6 +113,27 @@ def _fit(
         if loop.folder:
             loop.folder.write_json(run_files.SUMMARY, summary)
         return Result(loop.state, summary)
+
+
+@contextlib.contextmanager
+def _open_agent(config: Config, folder: RunFolder | None) -> Iterator[Agent]:
+    """The agent of these settings, with its simulator connected if it has one."""
+    if folder and config.resume and folder.holds_run:
+        config = config.model_copy(update={"env": config.env.recalling(folder.read_config().env)})
+    with connect(config) as (env, settled):
+        yield make_ppo(env, settled)
+
+
+def _lay_out(agent: Agent, devices: list[Any], notes: list[str]) -> Program:
+    """Share the work among the devices, and say how."""
+    if agent.groups and not any(group.learns for group in agent.groups.values()):
+        raise JaxrlError("Every group is frozen or scripted, so there is nothing to train.")
+    program = (HostedProgram if agent.clones.source else Program)(agent, devices)
+    log.info(program.whereabouts)
+    idle = note_idle_devices(agent, len(program.devices), devices)
+    for note in [*notes, *idle, *_note_short_updates(agent)]:
+        log.warning(note)
+    return program
 
 
 def _note_short_updates(agent: Agent) -> Iterator[str]:
@@ -209,11 +216,16 @@ def _record_in(folder: RunFolder, agent: Agent, loop: Loop) -> Iterator[None]:
             set_status(ending)
 
 
-def _finish(loop: Loop, signals: list[int]) -> None:
-    for relay in loop.relays:
-        relay.close(hurry=signals)
-    if loop.checkpoints:
-        loop.checkpoints.wait()
+def _train(loop: Loop) -> tuple[str, list[int]]:
+    """Run the loop, and wait for its callbacks and last save. Returns its reason and signals."""
+    with catch_signals() as signals:
+        try:
+            return loop.run(signals), signals
+        finally:
+            for relay in loop.relays:
+                relay.close(hurry=signals)
+            if loop.checkpoints:
+                loop.checkpoints.wait()
 
 
 def _raise_if_cut_short(loop: Loop, signals: list[int], outcome: str) -> None:

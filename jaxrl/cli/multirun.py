@@ -1,6 +1,5 @@
 """`jaxrl run -m`: one run after another, for settings that cannot share a program."""
 
-import json
 import os
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.config.loading import load_config, split_argument
 from jaxrl.config.settings import Config
 from jaxrl.reporting.tables import describe_runs
-from jaxrl.training import run_files
 from jaxrl.training.run_folder import RunFolder, as_saved
 
 _HOW_TO_RESUME = "To carry on, repeat the command with resume=true."
@@ -76,11 +74,8 @@ def train_all(runs: list[Run]) -> None:
 
 def _finished(run: Run) -> dict[str, Any] | None:
     """The summary of a run that has ended by itself, with these very settings."""
-    try:
-        summary = json.loads((run.folder / run_files.SUMMARY).read_text())
-    except (OSError, ValueError):
-        return None
-    is_same = as_saved(run.folder.read_config()) == as_saved(run.config)
+    summary = run.folder.read_summary()
+    is_same = summary and as_saved(run.folder.read_config()) == as_saved(run.config)
     return summary if is_same and summary["ended_by"] != "request" else None
 
 

@@ -22,23 +22,24 @@ _RESUMING_KEYS = {"run_dir", "resume", "total_steps", "device", "cluster"}
 def resolve(settings: list[str]) -> tuple[Config, RunFolder]:
     """The config and its folder. Without a file, a resumed run keeps its own settings."""
     given = dict(map(split_argument, settings))
+    has_file = any(key in given for key in FILE_KEYS)
     # Overrides that fit the run's own settings need not fit the defaults, so few are read yet.
-    naming = (f"{key}={given[key]}" for key in _NAMING_KEYS if key in given)
-    files = given.keys() & set(FILE_KEYS)
-    config = load_config(*(settings if files else naming))
+    naming = [f"{key}={given[key]}" for key in _NAMING_KEYS if key in given]
+    config = load_config(*(settings if has_file else naming))
     suffix = f"-seed{config.seed}" if config.seed else ""
     run_dir = config.run_dir or name_folder(given, config.env.id) + suffix
     folder = RunFolder(run_dir)
     resumes = config.resume and folder.holds_run
-    sections = {key.partition(".")[0] for key in given}
-    if config.resume and not resumes and sections <= _RESUMING_KEYS:
+    if config.resume and not resumes and {key.partition(".")[0] for key in given} <= _RESUMING_KEYS:
         raise JaxrlError(f"There is no run to resume in {run_dir}. Name its folder with run_dir.")
-    # A Unity run has rescaled the settings that it saved, so its first command is read afresh.
-    keeps_own = resumes and not files and config.env.simulator != "unity"
-    if not files:
-        config = folder.read_config(*settings) if keeps_own else load_config(*settings)
-    if resumes and not keeps_own and not config.init_from:
-        config = config.model_copy(update={"init_from": folder.read_config().init_from})
+
+    # Provisional sizes are in other units than the saved ones, and cannot be laid over them.
+    if resumes and not (has_file or config.env.is_provisional):
+        config = folder.read_config(*settings)
+    else:
+        config = config if has_file else load_config(*settings)
+        if resumes and not config.init_from:
+            config = config.model_copy(update={"init_from": folder.read_config().init_from})
     return config.model_copy(update={"run_dir": run_dir}), folder
 
 
@@ -53,7 +54,7 @@ def train(config: Config, folder: RunFolder, console: Console) -> dict[str, Any]
     from jaxrl.training.joining import join_cluster
 
     console.quiet = not join_cluster(config).leads
-    with TerminalProgress(config, console) as progress:
+    with TerminalProgress(folder.read_config, console) as progress:
         summary = fit(config, [progress]).summary
     console.print(describe_summary(summary))
     console.print(f"The run is in {folder.path}.")

@@ -15,7 +15,7 @@ from jaxrl.config.explaining import MOST_PROBLEMS, explain
 from jaxrl.config.fmu import find_fmu_beside
 from jaxrl.config.overrides import FILE_KEYS, assign, flatten_settings, read_value, split_override
 from jaxrl.config.settings import Config
-from jaxrl.config.sweep import by_key, path_of
+from jaxrl.config.sweep import override_sweep, path_of
 from jaxrl.config.yaml_text import Document, format_yaml, read_document
 
 log = logging.getLogger("jaxrl")
@@ -61,42 +61,31 @@ def split_argument(argument: str) -> tuple[str, str]:
 
 
 def _load(arguments: Sequence[str]) -> _Loaded:
+    """Three layers, each over the last: the experiment, the ML-Agents file and the arguments."""
     pairs = [split_argument(argument) for argument in arguments]
     files = {key: text for key, text in pairs if key in FILE_KEYS}
     values = [(key, read_value(key, text)) for key, text in pairs if key not in FILE_KEYS]
     given = flatten_settings(dict(values))
+
     experiment = _read_experiment(files["exp"]) if "exp" in files else _NO_EXPERIMENT
-    settings, remarks = _copy(experiment.data or {}, experiment.source), mlagents.Remarks([], [])
-    find_fmu_beside(Path(experiment.source), settings)
-    is_converted = settings.pop(mlagents.MARK, False)
+    settings, remarks = _settings_of(experiment), mlagents.Remarks([], [])
+    is_converted = settings.pop(mlagents.MARK, False) or "mlagents" in files
     if "mlagents" in files:
         _validate(settings, experiment, {})  # so that the conversion can rely on its shape
         settings, remarks = mlagents.convert(files["mlagents"], settings, given)
-    swept = _override_sweep(settings, given)
+    _override(settings, values, is_converted)
+    return _Loaded(_validate(settings, experiment, given), settings, remarks)
+
+
+def _override(settings: dict[str, Any], values: list[tuple[str, Any]], is_converted: bool) -> None:
+    swept = override_sweep(settings, flatten_settings(dict(values)))
     plain = (pair for pair in values if pair[0].partition(".")[0] != "sweep")
     overrides = [each for pair in plain for each in split_override(settings, *pair)]
-    if is_converted or "mlagents" in files:
+    if is_converted:
         mlagents.make_way_for([(path_of(key), None) for key in swept], settings)
         overrides = mlagents.make_way_for(overrides, settings)
     for override in overrides:
         assign(settings, *override)
-    return _Loaded(_validate(settings, experiment, given), settings, remarks)
-
-
-def _override_sweep(settings: dict[str, Any], given: dict[str, Any]) -> list[str]:
-    """An argument replaces a file's spread, with another or a plain value. Returns its keys."""
-    own = {key.removeprefix("sweep."): given[key] for key in given if key.startswith("sweep.")}
-    if given.get("sweep") or not isinstance(settings.get("sweep") or {}, dict):
-        raise JaxrlError("A sweep names a key and its values, as in sweep.actor.lr=[1e-4,1e-3].")
-    written = {} if "sweep" in given else by_key(settings.get("sweep") or {})
-    typed = by_key(own)
-    for key in (key for key in typed if key in given and typed[key] is not None):
-        raise JaxrlError(f"{key} and sweep.{key} are both given. Leave one out.")
-    if own or "sweep" in settings:
-        fixed = {key for key in written if any(f"{each}.".startswith(f"{key}.") for each in given)}
-        fixed |= {key for key in written if any(key.startswith(f"{each}.") for each in given)}
-        settings["sweep"] = {key: written[key] for key in written if key not in fixed} | typed
-    return [key for key in typed if typed[key] is not None]
 
 
 def _read_experiment(name: str) -> Document:
@@ -115,12 +104,14 @@ def _read_experiment(name: str) -> Document:
     return experiment
 
 
-def _copy(settings: dict[str, Any], source: str) -> dict[str, Any]:
-    """Part what anchors share, so that an override changes one place only."""
-    try:
-        return json.loads(json.dumps(settings))
+def _settings_of(experiment: Document) -> dict[str, Any]:
+    try:  # a copy parts what anchors share, so that an override changes one place only
+        settings = json.loads(json.dumps(experiment.data or {}))
     except TypeError as error:
-        raise JaxrlError(f"{source} holds something that is not a setting: {error}") from None
+        problem = f"{experiment.source} holds something that is not a setting: {error}"
+        raise JaxrlError(problem) from None
+    find_fmu_beside(Path(experiment.source), settings)
+    return settings
 
 
 def _validate(settings: dict[str, Any], experiment: Document, given: dict[str, Any]) -> Config:

@@ -78,6 +78,18 @@ class EnvConfig(Section):
             kind if kind in (("gymnasium", "pettingzoo") if slash else ("fmu", "unity")) else None
         )
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether the simulator will change the run's sizes when it connects."""
+        return self.simulator == "unity" and (self.unity or UnityConfig()).steps_of == "agents"
+
+    def recalling(self, saved: "EnvConfig") -> "EnvConfig":
+        """With the scene that a run has recorded, whichever agents show up this time."""
+        if self.simulator != "unity" or not saved.unity:
+            return self
+        unity = (self.unity or UnityConfig()).recalling(saved.unity)
+        return self.model_copy(update={"unity": unity})
+
 
 _INHERITED = ("ppo", "actor", "critic", "rewards", "cloning", "self_play")
 

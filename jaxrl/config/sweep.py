@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_serializer, model_validator
 
+from jaxrl.config.errors import JaxrlError
 from jaxrl.config.explaining import find_unknown
 from jaxrl.config.fields import Number, Positive, Section, Steps
 from jaxrl.config.learning import read_switch
@@ -126,6 +127,25 @@ def by_key(sweep: Any) -> dict[str, Any]:
 
 def _by_kind(spread: Any) -> dict[str, Any]:
     return spread if isinstance(spread, dict) else {"grid": spread}
+
+
+def override_sweep(settings: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    """An argument replaces a file's spread, with another or a plain value. Returns its keys."""
+    own = {key.removeprefix("sweep."): given[key] for key in given if key.startswith("sweep.")}
+    if given.get("sweep") or not isinstance(settings.get("sweep") or {}, dict):
+        raise JaxrlError("A sweep names a key and its values, as in sweep.actor.lr=[1e-4,1e-3].")
+    written = {} if "sweep" in given else by_key(settings.get("sweep") or {})
+    typed = by_key(own)
+    for key in (key for key in typed if key in given and typed[key] is not None):
+        raise JaxrlError(f"{key} and sweep.{key} are both given. Leave one out.")
+    if own or "sweep" in settings:
+        kept = [key for key in written if not any(_overlap(key, each) for each in given)]
+        settings["sweep"] = {key: written[key] for key in kept} | typed
+    return [key for key in typed if typed[key] is not None]
+
+
+def _overlap(key: str, other: str) -> bool:
+    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
 
 
 def read_sweep(settings: Any, model: type[BaseModel]) -> Any:

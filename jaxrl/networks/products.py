@@ -7,6 +7,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 # The compiler would fuse a copy into its neighbour, which a CPU then runs element by element.
@@ -77,7 +78,7 @@ def convolve(x: Array, kernel: Array, stride: int, dtype: str = "float32") -> Ar
     return jax.lax.platform_dependent(
         x,
         kernel,
-        cpu=functools.partial(_convolve_patches, stride=stride, dtype=dtype),
+        cpu=functools.partial(_convolve_by_product, stride=stride, dtype=dtype),
         default=functools.partial(_convolve_natively, stride=stride, dtype=dtype),
     )
 
@@ -90,15 +91,39 @@ def _convolve_natively(x: Array, kernel: Array, stride: int, dtype: str) -> Arra
     ).astype(jnp.float32)
 
 
-def _convolve_patches(x: Array, kernel: Array, stride: int, dtype: str) -> Array:
+def _convolve_by_product(x: Array, kernel: Array, stride: int, dtype: str) -> Array:
     """The same as one matrix product. On a CPU, the native gradient is very slow in a loop."""
     size, filters = kernel.shape[0], kernel.shape[-1]
     rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
     covered = x[:, : (rows - 1) * stride + size, : (columns - 1) * stride + size]
-    cut = _cut_by_position if max(rows, columns) <= size else _cut_by_offset
+    if max(rows, columns) <= size:
+        patches = _cut_by_position(covered, size, stride)
+    elif stride == 1:
+        patches = _cut_by_offset(covered, size)
+    else:
+        return _convolve_blocks(covered, kernel, stride, dtype)
     weights = kernel.reshape(-1, filters)
-    patches = cut(covered, size, stride).reshape(-1, len(weights))
-    return matmul(patches, weights, dtype).reshape(-1, rows, columns, filters)
+    product = matmul(patches.reshape(-1, len(weights)), weights, dtype)
+    return product.reshape(-1, rows, columns, filters)
+
+
+def _convolve_blocks(x: Array, kernel: Array, stride: int, dtype: str) -> Array:
+    """Multiply each `stride x stride` block by every part of the kernel, and add up neighbours.
+
+    Overlapping patches would copy each pixel several times.
+    """
+    reach, (channels, filters) = len(kernel) // stride, kernel.shape[2:]
+    height, width = x.shape[1] // stride, x.shape[2] // stride
+    blocks = _apart(x.reshape(-1, stride, width, stride * channels).swapaxes(1, 2))
+    parts = kernel.reshape(reach, stride, reach, stride * channels, filters)
+    weights = parts.transpose(1, 3, 0, 2, 4).reshape(stride * stride * channels, -1)
+    product = matmul(blocks.reshape(-1, len(weights)), weights, dtype)
+    by_part = jnp.split(product.reshape(len(x), height, width, -1), reach * reach, axis=-1)
+    shifted = (
+        part[:, i : i + height - reach + 1, j : j + width - reach + 1]
+        for (i, j), part in zip(np.ndindex(reach, reach), by_part, strict=True)
+    )
+    return _apart(functools.reduce(jnp.add, shifted))
 
 
 def _cut_by_position(x: Array, size: int, stride: int) -> Array:
@@ -112,12 +137,9 @@ def _cut_by_position(x: Array, size: int, stride: int) -> Array:
     return _apart(jnp.stack([strips[..., i * line : (i + size) * line] for i in starts], axis=1))
 
 
-def _cut_by_offset(x: Array, size: int, stride: int) -> Array:
-    """The same from a slice for each place in the kernel, which is fewer for a large image."""
-    batch, height, width, channels = x.shape
-    lines = _apart(x.reshape(batch, height, -1, stride * channels))
-    columns = (width - size) // stride + 1
-    strips = [lines[:, :, i : i + columns] for i in range(size // stride)]
-    joined = _apart(jnp.concatenate(strips, axis=-1))
-    rows = [joined[:, i : i + height - size + 1 : stride] for i in range(size)]
-    return jnp.concatenate(rows, axis=-1)
+def _cut_by_offset(x: Array, size: int) -> Array:
+    """The same at stride 1 from a slice for each offset, which is fewer for a large image."""
+    rows, columns = (side - size + 1 for side in x.shape[1:3])
+    x = _apart(x)
+    strips = _apart(jnp.concatenate([x[:, :, i : i + columns] for i in range(size)], axis=-1))
+    return jnp.concatenate([strips[:, i : i + rows] for i in range(size)], axis=-1)

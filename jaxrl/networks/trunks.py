@@ -9,6 +9,7 @@ from jax import Array
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.imports import import_named
 from jaxrl.config.learning import TrunkConfig
+from jaxrl.envs.observations import Sensor
 from jaxrl.envs.types import Tree
 from jaxrl.networks.activations import find_activation
 from jaxrl.networks.inputs import join
@@ -65,15 +66,24 @@ class Trunk(nn.Module):
     def _encode(self, x: Array) -> Array:
         if x.ndim != 4:
             return x
-        kind, side = self.config.encoder, min(x.shape[1:3])
-        if kind == "auto":
-            kind = "simple" if side >= SMALLEST_SIDE["simple"] else "flat"
-        if side < SMALLEST_SIDE.get(kind, 0):
+        kind = choose_encoder(self.config, x.shape[1:])
+        if min(x.shape[1:3]) < SMALLEST_SIDE.get(kind, 0):
             raise JaxrlError(
                 f"{self.section}.encoder={kind} needs grids with sides of {SMALLEST_SIDE[kind]} "
                 f"or more, but one is {x.shape[1]}x{x.shape[2]}. Try flat or fully_connected."
             )
         return x if kind == "flat" else Encoder(kind, (*self.config.hidden, 128)[0], self.dtype)(x)
+
+
+def choose_encoder(config: TrunkConfig, shape: tuple[int, ...]) -> str:
+    """The kind for a grid `[height, width, channels]`."""
+    if config.encoder != "auto":
+        return config.encoder
+    return "simple" if min(shape[:2]) >= SMALLEST_SIDE["simple"] else "flat"
+
+
+def is_convolved(config: TrunkConfig, sensor: Sensor) -> bool:
+    return sensor.is_grid and choose_encoder(config, sensor.shape) in SMALLEST_SIDE
 
 
 def make_trunk(config: TrunkConfig, section: str, dtype: str = "float32") -> nn.Module:

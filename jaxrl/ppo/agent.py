@@ -191,7 +191,7 @@ class Agent:
         self, key: Array, state: State, trajectory: Trajectory, demonstrations: Tree
     ) -> tuple[State, dict]:
         learn = self.learner.learn
-        if self.config.population > 1 and self.learner.learns_alone:
+        if self.config.population > 1 and self.learner.slicing.learns_alone:
             learn = jax.custom_batching.sequential_vmap(jax.jit(learn))
         learner, metrics = learn(key, state.learner, trajectory, state.hyper, demonstrations)
         return state._replace(learner=learner), metrics

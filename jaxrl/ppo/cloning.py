@@ -15,7 +15,6 @@ from jaxrl.ppo.hyper import CloningHyper
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.optimizers import make_optimizer
 from jaxrl.ppo.shuffle import permutation, sequence_rows
-from jaxrl.ppo.slices import slice_size
 from jaxrl.ppo.update import Model, update
 from jaxrl.recordings.types import Demonstrations
 
@@ -80,5 +79,5 @@ def _minibatches(
         jax.random.split(key, settings.epochs)
     )
     chosen = order[:, : steps * size].reshape(-1, size)[:, placement.local_indices(size)]
-    rows = slice_size(chosen.shape[1], length, learner.cached_rows, placement.platform)
+    rows = learner.slicing.divide(chosen.shape[1], length)
     return sequence_rows(chosen, length, 1).reshape(len(chosen), -1, rows), placement

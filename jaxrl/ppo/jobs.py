@@ -13,7 +13,7 @@ from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch, Coefficients, policy_statistics
 from jaxrl.ppo.metrics import Mean
-from jaxrl.ppo.shuffle import minibatch_indices, sequence_rows
+from jaxrl.ppo.shuffle import minibatch_indices, sequence_rows, side_key
 from jaxrl.ppo.update import Model, SampleLoss, update
 from jaxrl.recordings.types import Demonstrations, source_of
 from jaxrl.signals.signal import Comparison, Transition
@@ -85,9 +85,7 @@ def signal_jobs(
     for (name, signal), key in zip(learner.signals.items(), keys, strict=True):
         if signal.loss:
             # Each sample has a key, which is the same on any number of shards.
-            own = learner.placement.local_keys(
-                jax.random.fold_in(key, 2**31 - 1), columns * learner.placement.shards
-            )
+            own = learner.placement.local_keys(side_key(key), columns * learner.placement.shards)
             drawn = jax.vmap(partial(jax.random.split, num=steps), out_axes=1)(own)
             samples = flatten((transitions, jax.random.key_data(drawn)))
             epochs = learner.trained[name].epochs or learner.config.ppo.epochs
@@ -110,30 +108,37 @@ def _compare(
 def run_job(
     learner: "Learner", state: "LearnerState", job: Job, valid: Array, hyper: Hyper, progress: Array
 ) -> tuple[Model, dict[str, Mean]]:
-    (steps, columns), length = valid.shape, learner.config.sequence_length
+    """Take the job's networks through its epochs, over the steps that are `valid [T, N]`."""
+    steps, columns = valid.shape
     # Rows without weight fill up each column's last sequence.
-    filler = -steps % length
+    filler = -steps % learner.config.sequence_length
     samples, valid = jax.tree.map(
         lambda x: jnp.pad(x, [(0, filler * columns)] + [(0, 0)] * (x.ndim - 1)) if filler else x,
         (job.samples, flatten(valid)),
     )
-    sizes = (steps + filler) // length, columns * learner.placement.shards
-    sequences = jax.vmap(
-        lambda key: minibatch_indices(key, *sizes, learner.minibatch_sequences, learner.placement)
-    )(jax.random.split(job.key, job.epochs))
-    indices = sequence_rows(sequences[:, : learner.config.ppo.max_minibatches], length, columns)
+    weight = valid / jnp.maximum(learner.placement.mean(valid.mean()), 1e-9)
+    indices = _draw_minibatches(learner, job, steps + filler, columns)
+    model = Model(
+        params={name: state.params[name] for name in job.networks},
+        opt_state={name: state.opt_state[name] for name in job.networks},
+    )
+    optimizers = learner.optimizers(hyper, progress, job.networks)
     model, metrics = update(
-        Model(*({n: part[n] for n in job.networks} for part in (state.params, state.opt_state))),
-        job.loss,
-        learner.optimizers(hyper, progress, job.networks),
-        samples,
-        valid / jnp.maximum(learner.placement.mean(valid.mean()), 1e-9),
-        indices.reshape(-1, indices.shape[-1] // learner.slice_size, learner.slice_size),
-        learner.placement,
-        job.stop,
+        model, job.loss, optimizers, samples, weight, indices, learner.placement, job.stop
     )
     for name in learner.signals.keys() & job.networks:
         means = {key: each.total / each.weight for key, each in metrics.items()}
-        steps = indices.shape[0] * indices.shape[1]
-        model.params[name] = learner.signals[name].adjust(model.params[name], means, steps)
+        model.params[name] = learner.signals[name].adjust(model.params[name], means, len(indices))
     return model, metrics
+
+
+def _draw_minibatches(learner: "Learner", job: Job, steps: int, columns: int) -> Array:
+    """This shard's rows `[gradient steps, slices, size]` for all epochs, in whole sequences."""
+    config, placement, slicing = learner.config, learner.placement, learner.slicing
+    sizes = steps // config.sequence_length, columns * placement.shards, slicing.minibatch_sequences
+    keys = jax.random.split(job.key, job.epochs)
+    sequences = jax.vmap(lambda key: minibatch_indices(key, *sizes, placement))(keys)
+    rows = sequence_rows(
+        sequences[:, : config.ppo.max_minibatches], config.sequence_length, columns
+    )
+    return rows.reshape(-1, rows.shape[-1] // slicing.rows, slicing.rows)

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxrl.config.settings import Config
 from jaxrl.envs.actions import ActionSpec
-from jaxrl.envs.arrays import count_bytes, flatten, largest_divisor
+from jaxrl.envs.arrays import count_bytes, flatten
 from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Trajectory, Tree, own_view
@@ -26,19 +26,17 @@ from jaxrl.ppo.cloning import clone
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.hyper import Hyper, make_hyper, schedule_metrics
 from jaxrl.ppo.jobs import policy_jobs, run_job, signal_jobs
-from jaxrl.ppo.losses import Loss, ppo_loss
+from jaxrl.ppo.losses import Batch, Loss, ppo_loss
 from jaxrl.ppo.metrics import Mean
 from jaxrl.ppo.optimizers import make_optimizer, sparing
 from jaxrl.ppo.passes import catch_up, critic_outputs, stream_rewards
-from jaxrl.ppo.slices import cached_rows, slice_size
+from jaxrl.ppo.shuffle import side_key
+from jaxrl.ppo.slices import Slicing
 from jaxrl.ppo.streams import choose_streams, configured_signals
 from jaxrl.ppo.targets import make_batch
 from jaxrl.ppo.update import Model
 from jaxrl.recordings.types import Demonstrations, source_of
 from jaxrl.signals.signal import Signal, Transition
-
-# Members whose slices are so small that this many fit the cache gain more from sharing kernels.
-_FEWEST_TO_LEARN_AT_ONCE = 32
 
 
 class LearnerState(NamedTuple):
@@ -80,7 +78,6 @@ class Learner:
             name: self.streams[name] for name, signal in self.signals.items() if signal.loss
         }
         self.hyper = make_hyper(config, self.streams, self.trained)
-        self.cached_rows = cached_rows(config, observations)
 
     @property
     def trains_apart(self) -> bool:
@@ -89,14 +86,8 @@ class Learner:
         return self.loss is ppo_loss and not ppo.shared_trunk and ppo.target_kl is None
 
     @property
-    def minibatch_sequences(self) -> int:
-        return self.config.ppo.minibatch_size // self.config.sequence_length
-
-    @property
-    def slice_size(self) -> int:
-        sequences = self.minibatch_sequences // self.placement.shards
-        length = self.config.sequence_length
-        return slice_size(sequences, length, self.cached_rows, self.placement.platform)
+    def slicing(self) -> Slicing:
+        return Slicing(self.config, self.observations, self.placement)
 
     @property
     def bytes_per_sample(self) -> int:
@@ -105,18 +96,6 @@ class Learner:
         observation = sum(math.prod(each.shape) * each.dtype.itemsize for each in sensors)
         memory = count_bytes(jax.eval_shape(partial(self.blank_memory, 1)))
         return 2 * observation + memory + 4 * (self.config.ppo.epochs + 8)
-
-    def together(self, count: int, fewest: int = 1) -> int:
-        """How many of `count` such learners work at once: on a CPU, what its cache holds."""
-        if self.placement.platform != "cpu":
-            return count
-        return largest_divisor(count, max(self.cached_rows // self.slice_size, fewest))
-
-    @property
-    def learns_alone(self) -> bool:
-        """Whether members are quicker in turn: on a CPU, if a few would fill its cache."""
-        fills_cache = self.slice_size * _FEWEST_TO_LEARN_AT_ONCE > self.cached_rows
-        return self.placement.platform == "cpu" and fills_cache
 
     def placed(self, placement: Placement) -> "Learner":
         """The same learner, for other devices."""
@@ -197,29 +176,14 @@ class Learner:
     ) -> tuple[LearnerState, dict[str, Mean]]:
         """One update from a trajectory `[T, N]`."""
         demonstrations = demonstrations or self.read_demonstrations()
-        seen = trajectory._replace(
-            observation=self.inputs.normalize(state.observation_moments, trajectory.observation),
-            next_observation=self.inputs.normalize(
-                state.observation_moments, trajectory.next_observation
-            ),
-        )
-        seen, lag = catch_up(self, state.params, seen) if self.lags else (seen, None)
-        reward = stream_rewards(self, state, seen, hyper)
-        batch, return_moments, metrics = make_batch(
-            seen,
-            reward,
-            *critic_outputs(self, state.params, seen),
-            np.array([n not in self.signals or self.signals[n].episodic for n in self.streams]),
-            state.return_moments,
-            hyper,
-            self.config.ppo,
-            self.placement,
-            lag,
-        )
-        for index, name in enumerate(self.streams):
-            metrics[f"reward/{name}"] = Mean.of(reward[..., index], seen.valid)
-
         progress = jnp.minimum(state.updates / hyper.total_updates, 1)
+        normalize = partial(self.inputs.normalize, state.observation_moments)
+        seen = trajectory._replace(
+            observation=normalize(trajectory.observation),
+            next_observation=normalize(trajectory.next_observation),
+        )
+        batch, return_moments, metrics = self._make_batch(state, seen, hyper)
+
         policy_key, *signal_keys = jax.random.split(key, 1 + len(self.signals))
         jobs = [
             *policy_jobs(self, policy_key, state.params, batch, hyper, progress),
@@ -230,20 +194,42 @@ class Learner:
             state, metrics = _with_model(state, model), metrics | losses
 
         # These statistics move only now, so that PPO saw the same inputs as acting did.
-        observation, valid = flatten((trajectory.observation, seen.valid))
-        observation_moments = self.inputs.update(
-            state.observation_moments, observation, valid, self.placement
-        )
-        state = state._replace(
-            observation_moments=observation_moments, return_moments=return_moments
-        )
+        observed = flatten((trajectory.observation, trajectory.valid))
+        moments = self.inputs.update(state.observation_moments, *observed, self.placement)
+        state = state._replace(observation_moments=moments, return_moments=return_moments)
+
         if hyper.cloning:  # on the inputs that the next rollout will see
             shown = demonstrations[source_of(self.config.cloning)]
-            cloning_key = jax.random.fold_in(key, 2**31 - 1)
-            model, losses = clone(self, cloning_key, state, shown, hyper.cloning)
+            model, losses = clone(self, side_key(key), state, shown, hyper.cloning)
             state, metrics = _with_model(state, model), metrics | losses
         state = state._replace(updates=state.updates + 1)
         return state, metrics | schedule_metrics(hyper, progress)
+
+    def _make_batch(
+        self, state: LearnerState, seen: Trajectory, hyper: Hyper
+    ) -> tuple[Batch, Moments, dict[str, Mean]]:
+        """The samples of a normalised trajectory, and the moments of the returns with theirs."""
+        seen, lag = catch_up(self, state.params, seen) if self.lags else (seen, None)
+        reward = stream_rewards(self, state, seen, hyper)
+        output, next_output = critic_outputs(self, state.params, seen)
+        episodic = [
+            name not in self.signals or self.signals[name].episodic for name in self.streams
+        ]
+        batch, moments, metrics = make_batch(
+            seen,
+            reward,
+            output,
+            next_output,
+            episodic=np.array(episodic),
+            moments=state.return_moments,
+            hyper=hyper,
+            config=self.config.ppo,
+            placement=self.placement,
+            lag=lag,
+        )
+        for index, name in enumerate(self.streams):
+            metrics[f"reward/{name}"] = Mean.of(reward[..., index], seen.valid)
+        return batch, moments, metrics
 
     def optimizers(self, hyper: Hyper, progress: Tree, names: Iterable[str]) -> dict[str, Any]:
         def make(name: str, settings: Any) -> Any:

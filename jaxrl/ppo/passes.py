@@ -50,7 +50,7 @@ def critic_outputs(learner: "Learner", params: Tree, seen: Trajectory) -> tuple[
 
     output = _map(learner, value, seen.observation)
     steps = seen.observation, seen.next_observation
-    return output, map_successors(value, *steps, output, learner.slice_size)
+    return output, map_successors(value, *steps, output, learner.slicing.rows)
 
 
 def catch_up(learner: "Learner", params: Tree, seen: Trajectory) -> tuple[Trajectory, Array]:
@@ -82,7 +82,7 @@ def _map(
     learner: "Learner", function: Callable[[Tree], Tree], rollout: Tree, length: int = 1
 ) -> Tree:
     """In slices that bound the memory. Each entry may be a sequence of some `length`."""
-    rows = max(learner.slice_size, learner.cached_rows)
+    rows = max(learner.slicing.rows, learner.slicing.cached_rows)
     result = map_slices(function, flatten(rollout), rows // length)
     axes = jax.tree.leaves(rollout)[0].shape[:2]
     return jax.tree.map(lambda x: x.reshape(*axes, *x.shape[1:]), result)

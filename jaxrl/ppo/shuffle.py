@@ -12,6 +12,11 @@ from jaxrl.envs.placement import Placement
 _ROUNDS = 8
 
 
+def side_key(key: Array) -> Array:
+    """A further key, apart from all that `key` is split into."""
+    return jax.random.fold_in(key, 2**31 - 1)
+
+
 def permutation(key: Array, size: int) -> Array:
     """`arange(size)` in random order: a rotation, then swap-or-not (Hoang et al. 2012)."""
     pivots, salts = jax.random.bits(key, (2, _ROUNDS + 1))

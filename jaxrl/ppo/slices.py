@@ -1,5 +1,6 @@
 """Splitting a batch into slices whose activations stay in a CPU's cache."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,39 +10,77 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.settings import Config
-from jaxrl.envs.arrays import flatten, take
+from jaxrl.envs.arrays import flatten, largest_divisor, take
 from jaxrl.envs.observations import ObservationSpec
+from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
+from jaxrl.networks.trunks import is_convolved
 
 # Measured on `benchmarks/`: below this, overheads grow; above it, the cache overflows.
 _FLOATS_IN_A_SLICE = 2**18
 _FEWEST_ROWS = 64
+# A convolution's product has a row for each position, so a few images fill it.
+_FEWEST_IMAGES = 16
 # A gradient's matrix product over more rows than this can run at half speed.
 _MOST_ROWS = 512
-# A recurrent layer takes one row of each sequence at a time.
-_FEWEST_SEQUENCES = 64
+# Members whose slices are so small that this many fit the cache gain more from sharing kernels.
+_FEWEST_TO_LEARN_AT_ONCE = 32
 # Few steps end an episode, so a slice for them is a small part of the rollout.
 _SLICES_OF_SUCCESSORS = 16
 
 
-def cached_rows(config: Config, observations: ObservationSpec) -> int:
-    """About how many samples the networks can work on within the cache."""
-    sensed = sum(math.prod(sensor.shape) for sensor in jax.tree.leaves(observations.sensors))
-    floats = sensed + sum(config.actor.hidden) + sum(config.critic.hidden)
-    return max(_FLOATS_IN_A_SLICE // floats, _FEWEST_ROWS)
+@dataclasses.dataclass(frozen=True)
+class Slicing:
+    """How much a learner works on at a time. An accelerator is fastest with all there is."""
 
+    config: Config
+    observations: ObservationSpec
+    placement: Placement
 
-def slice_size(sequences: int, length: int, wanted: int, platform: str) -> int:
-    """Rows near `wanted` that divide whole sequences evenly. An accelerator is fastest with all."""
-    rows = sequences * length
-    if platform != "cpu":
-        return rows
-    wanted = min(wanted, _MOST_ROWS) if length == 1 else _FEWEST_SEQUENCES * length
-    divisors = [d for d in range(1, math.isqrt(sequences) + 1) if sequences % d == 0]
-    sizes = [length * each for d in divisors for each in (d, sequences // d)]
-    # Slices far below the wanted size would be slower than no slices.
-    usable = [size for size in sorted(sizes) if size >= min(rows, wanted / 4)]
-    return min(usable, key=lambda size: abs(math.log(size / wanted)))
+    @property
+    def cached_rows(self) -> int:
+        """About how many samples the networks can work on within the cache."""
+        actor, sensors = self.config.actor, jax.tree.leaves(self.observations.sensors)
+        sensed = sum(math.prod(each.shape) for each in sensors)
+        floats = sensed + sum(actor.hidden) + sum(self.config.critic.hidden)
+        convolved = sum(math.prod(each.shape) for each in sensors if is_convolved(actor, each))
+        fewest = _FEWEST_IMAGES if convolved > floats / 2 else _FEWEST_ROWS
+        return max(_FLOATS_IN_A_SLICE // floats, fewest)
+
+    @property
+    def minibatch_sequences(self) -> int:
+        return self.config.ppo.minibatch_size // self.config.sequence_length
+
+    @property
+    def rows(self) -> int:
+        """The samples in one slice of a minibatch."""
+        sequences = self.minibatch_sequences // self.placement.shards
+        return self.divide(sequences, self.config.sequence_length)
+
+    @property
+    def learns_alone(self) -> bool:
+        """Whether members are quicker in turn: on a CPU, if a few would fill its cache."""
+        fills_cache = self.rows * _FEWEST_TO_LEARN_AT_ONCE > self.cached_rows
+        return self.placement.platform == "cpu" and fills_cache
+
+    def divide(self, sequences: int, length: int) -> int:
+        """The rows of a slice that divides so many whole sequences evenly."""
+        rows = sequences * length
+        if self.placement.platform != "cpu":
+            return rows
+        # A recurrent layer takes one row of each sequence at a time.
+        wanted = length * min(self.cached_rows, _MOST_ROWS if length == 1 else _FEWEST_ROWS)
+        divisors = [d for d in range(1, math.isqrt(sequences) + 1) if sequences % d == 0]
+        sizes = [length * each for d in divisors for each in (d, sequences // d)]
+        # Slices far below the wanted size would be slower than no slices.
+        usable = [size for size in sorted(sizes) if size >= min(rows, wanted / 4)]
+        return min(usable, key=lambda size: abs(math.log(size / wanted)))
+
+    def together(self, count: int, fewest: int = 1) -> int:
+        """How many of `count` such learners work at once: on a CPU, what its cache holds."""
+        if self.placement.platform != "cpu":
+            return count
+        return largest_divisor(count, max(self.cached_rows // self.rows, fewest))
 
 
 def map_slices(function: Callable[[Tree], Any], batch: Tree, size: int) -> Tree:

@@ -2,9 +2,11 @@
 
 import contextlib
 import datetime
+import functools
 import math
 import statistics
 import time
+from collections.abc import Callable
 from typing import Any, Self
 
 from rich.console import Console
@@ -19,10 +21,13 @@ PLAIN_SECONDS = 2.0
 
 
 class TerminalProgress:
-    """A callback. The live line is redrawn by a thread of its own, so it never freezes."""
+    """A callback. The live line is redrawn by a thread of its own, so it never freezes.
 
-    def __init__(self, config: Config, console: Console) -> None:
-        self._console = console
+    The settings are read at the first record, since a simulator may change them as it connects.
+    """
+
+    def __init__(self, read_config: Callable[[], Config], console: Console) -> None:
+        self._read_config, self._console = read_config, console
         self._members: list[dict[str, float]] = []
         self._printed = -math.inf
         self._bar = Progress(
@@ -36,12 +41,14 @@ class TerminalProgress:
             disable=not console.is_interactive,
         )
         self._task = self._bar.add_task("starting")
-        self.follow(config)
 
-    def follow(self, config: Config) -> None:
-        """A simulator may change the length of the run when it connects."""
-        self._config, self._total = config, config.total_updates * config.buffer_size
-        self._bar.update(self._task, total=self._total)
+    @functools.cached_property
+    def _config(self) -> Config:
+        return self._read_config()
+
+    @property
+    def _total(self) -> int:
+        return self._config.total_updates * self._config.buffer_size
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -57,8 +64,9 @@ class TerminalProgress:
             return
         records, self._members = self._members, []
         if self._console.is_interactive:
+            line = self._describe(records)
             self._bar.update(
-                self._task, completed=record["step"], description=self._describe(records)
+                self._task, total=self._total, completed=record["step"], description=line
             )
         elif time.monotonic() - self._printed >= PLAIN_SECONDS or record["step"] >= self._total:
             self._printed = time.monotonic()

@@ -15,7 +15,6 @@ import filelock
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.loading import flatten_settings, load_config
 from jaxrl.config.settings import Config
-from jaxrl.config.unity import UnityConfig
 from jaxrl.config.yaml_text import format_yaml
 from jaxrl.training import run_files
 
@@ -63,18 +62,18 @@ class RunFolder:
                 check_format(self.path, int(header[1]))
         return load_config(*overrides, f"exp={path.absolute()}")
 
-    def recall_scene(self, config: Config) -> Config:
-        """A resumed run knows its Unity scene, whichever agents show up at first."""
-        if not (config.resume and config.env.simulator == "unity" and self.holds_run):
-            return config
-        unity = _unity(config).recalling(_unity(self.read_config()))
-        return config.model_copy(update={"env": config.env.model_copy(update={"unity": unity})})
+    def read_summary(self) -> dict[str, Any]:
+        """Empty unless the run has ended in good order."""
+        try:
+            return json.loads((self / run_files.SUMMARY).read_text())
+        except (OSError, ValueError):
+            return {}
 
     def check_usable(self, config: Config) -> None:
         """Refuse a run that would overwrite something, or that cannot carry on from this one."""
         if self.holds_run and config.resume:
-            if config.env.simulator == "unity" and _unity(config).steps_of == "agents":
-                return  # until the scene has settled the sizes, and the folder is claimed
+            if config.env.is_provisional:
+                return  # it is checked once settled, when the folder is claimed
             return _check_resumable(self.read_config(), config, self)
         if self.holds_run:
             raise JaxrlError(
@@ -165,10 +164,6 @@ def check_format(path: Path, version: int) -> None:
 
 def as_saved(config: Config) -> dict[str, Any]:
     return {key: value for key, value in config.as_plain().items() if key not in _UNSAVED}
-
-
-def _unity(config: Config) -> UnityConfig:
-    return config.env.unity or UnityConfig()
 
 
 def _check_resumable(saved: Config, wanted: Config, folder: RunFolder) -> None:

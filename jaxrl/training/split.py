@@ -18,10 +18,11 @@ def split_work(agent: Agent, devices: list[Any]) -> tuple[int, Placement]:
     """How many ways to split the members, and how the devices share each of them."""
     platform, count, processes = devices[0].platform, len(devices), len(_by_process(devices))
     learners = list(agent.learners.values())
-    sizes = math.gcd(agent.config.env.num_envs, *(each.minibatch_sequences for each in learners))
+    slicings = [each.slicing for each in learners]
+    sizes = math.gcd(agent.config.env.num_envs, *(each.minibatch_sequences for each in slicings))
     # With less of a minibatch than this, a core waits longer than it works.
     useful = (
-        each.config.ppo.minibatch_size // max(each.cached_rows // 2, 128) for each in learners
+        each.config.ppo.minibatch_size // max(each.cached_rows // 2, 128) for each in slicings
     )
     most_shards = max(processes, *useful, 1) if platform == "cpu" else count
     splits = [
@@ -75,6 +76,5 @@ def _divisors(number: int, most: int) -> list[int]:
 def members_together(agent: Agent, members: int) -> int:
     """How many of a device's members go through a block at once."""
     fewest = _FEWEST_CLONES // agent.config.env.num_envs
-    return min(
-        (each.together(members, fewest) for each in agent.learners.values()), default=members
-    )
+    counts = (each.slicing.together(members, fewest) for each in agent.learners.values())
+    return min(counts, default=members)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -97,7 +98,8 @@ def _open(
     """One member's checkpoint and swept settings, by default the best's."""
     folder, checkpoint = locate(run, checkpoint)
     saved = Checkpoints(folder, notify).read(checkpoint)
-    member = saved.best_member if member is None else member
+    if member is None:
+        member = _best_member(saved, folder.read_summary())
     own, progress = saved.member(member), Progress.from_json(saved.info)
     if member not in progress.sound:
         raise JaxrlError(
@@ -105,6 +107,12 @@ def _open(
             "Choose another member, or an earlier checkpoint."
         )
     return own, progress.settings[member]
+
+
+def _best_member(saved: Checkpoint, summary: dict[str, Any]) -> int:
+    """The final evaluation comes after the last save, and may find that its best has diverged."""
+    is_last = str(summary.get("steps")) == saved.path.name
+    return summary.get("best_member", 0) if is_last else saved.best_member
 
 
 def _group(saved: Checkpoint, name: str) -> tuple[str | None, Checkpoint]:

@@ -83,6 +83,9 @@ def test_dense_is_a_matrix_product(rows, inputs, width):
     [
         ((3, 20, 20, 6), 8, 4, False),
         ((2, 23, 30, 1), 8, 4, False),
+        ((2, 45, 39, 3), 8, 4, False),
+        ((2, 11, 15, 4), 4, 2, False),
+        ((1, 20, 7, 2), 6, 2, False),
         ((2, 4, 4, 16), 4, 2, False),
         ((1, 9, 6, 3), 4, 2, False),
         ((2, 5, 7, 2), 3, 1, False),

@@ -63,6 +63,16 @@ def test_a_member_is_the_same_seed_and_settings_alone(swept, run):
         assert [among[n] for n in names] == pytest.approx([alone[n] for n in names], 1e-3, 1e-5)
 
 
+def test_one_that_diverges_in_the_final_evaluation_is_not_opened_as_the_best(swept, run):
+    # Training never leaves the first lesson, so members tie across levels and the first leads.
+    levels = f"sweep.{LEVEL}={[corridor.INFINITE_REWARD, 2, 3, 4]}"
+    train(run, *COMMON, *SWEEP, levels, "env.params.level.lessons.0.threshold=1")
+    result, saved = summary(run), Checkpoints(RunFolder(run), print).read()
+    assert result["members"][saved.best_member]["diverged"]
+    best = result["members"][result["best_member"]]
+    assert json.loads(jaxrl("eval", run, "--json").out) == pytest.approx(best["eval"], 1e-4)
+
+
 def test_those_that_diverge_are_marked_and_left_out(swept):
     lost = [i for i, m in enumerate(swept.members) if m["settings"][LEVEL] == LEVELS[2]]
     assert [i for i, member in enumerate(swept.members) if member["diverged"]] == lost

@@ -115,7 +115,8 @@ class Cohort:
         """Update each group that is `due [G]` and has steps left, from a buffer `[T, N, A]`."""
         count, learner = len(self.groups), self.player
         columns = jax.tree.map(partial(_buffer_by_policy, policies=count), trajectory)
-        learn_all = vmap_in_groups(learner.learn, [0, 0, 0, 0, None], learner.together(count))
+        together = learner.slicing.together(count)
+        learn_all = vmap_in_groups(learner.learn, [0, 0, 0, 0, None], together)
         keys = jax.random.split(key, count)
         learn = jax.jit(lambda state: learn_all(keys, state, columns, hyper, demonstrations))
         state = state._replace(updates=jnp.full(count, state.updates // self.period))
