@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -54,7 +55,8 @@ def describe(batch: Array, valid: Array, placement: Placement) -> tuple[Array, A
     total, count = placement.sum((batch.sum(0, where=where), valid.sum(dtype=jnp.float32)))
     rough = total / jnp.maximum(count, 1)
     # A second pass, about the rough mean, avoids cancellation and mends that mean's rounding.
-    offset = batch - rough
-    sums = placement.sum((offset.sum(0, where=where), (offset**2).sum(0, where=where)))
+    # Were both sums seen to share their differences, a CPU would write those out.
+    offset, squared = batch - rough, (batch - jax.lax.optimization_barrier(rough)) ** 2
+    sums = placement.sum((offset.sum(0, where=where), squared.sum(0, where=where)))
     error, square = (total / jnp.maximum(count, 1) for total in sums)
     return rough + error, jnp.maximum(square - error**2, 0), count

@@ -35,9 +35,10 @@ def by_group(values: Mapping[str, Mean], groups: Sequence[str]) -> dict[Any, Mea
 
 
 def count_nonfinite(tree: Any) -> Count:
-    """How many values are NaN or infinite. It has nothing to report while there are none."""
+    """How many arrays hold NaN or infinity. It has nothing to report while there are none."""
     floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
-    count = sum(jnp.sum(~jnp.isfinite(x)) for x in floats)
+    # Only those stay other than 0. With `isfinite`, a CPU would first write out a copy of each.
+    count = sum(jnp.isnan(jnp.sum(x * 0)).astype(jnp.int32) for x in floats)
     return Count(count, count)
 
 
