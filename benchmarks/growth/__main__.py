@@ -1,15 +1,14 @@
 """Each feature and each command, on a usual input and on one about ten times the size."""
 
 import json
-import statistics
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.growth.rows import ON_REQUEST, ROWS, Row
 from benchmarks.harness import ours
+from benchmarks.harness.comparison import RUNS, command, take_turns
 from benchmarks.harness.options import add_number, make_parser
 from benchmarks.harness.processes import Finished, call, run, scratch
 from benchmarks.harness.report import Report
@@ -59,14 +58,21 @@ class Trainer:
         return self._done[key]
 
 
-def measure_feature(trained: Trained) -> dict[str, float]:
-    times = sorted({0.0, *(record["time"] for record in trained.run.records)})
-    return _costs(trained.run.process) | {
-        "compile_seconds": trained.run.summary["compile_seconds"],
-        "update_seconds": statistics.median(b - a for a, b in pairwise(times)),
-        "cache_bytes": _count_bytes(trained.folder / "cache"),
-        "checkpoint_bytes": _count_bytes(trained.folder / "run" / "checkpoints"),
-    }
+def measure_feature(pair: list[Trained], seconds: float) -> list[dict[str, float]]:
+    """Speed comes from training both sizes again, in turns. The rest is from their first runs."""
+    longer = ours.lasting(RUNS * seconds)
+    again = [command(*each.settings, *longer, cache=each.folder / "cache") for each in pair]
+    rates = take_turns(dict(zip(("usual", "large"), again, strict=True)), rounds=1)
+    return [
+        _costs(each.run.process)
+        | {
+            "compile_seconds": each.run.summary["compile_seconds"],
+            "update_seconds": each.run.records[0]["step"] / rate,
+            "cache_bytes": _count_bytes(each.folder / "cache"),
+            "checkpoint_bytes": _count_bytes(each.folder / "run" / "checkpoints"),
+        }
+        for each, [rate] in zip(pair, rates.values(), strict=True)
+    ]
 
 
 def time_commands(trained: Trained, behaviors: int) -> Iterator[tuple[str, Finished]]:
@@ -140,15 +146,15 @@ def main() -> None:
     usual, others = [name for name in names if name not in ON_REQUEST], sorted(ON_REQUEST)
     help_text = f"default: all but {' and '.join(others)}"
     parser.add_argument("--rows", nargs="+", choices=names, default=usual, help=help_text)
-    add_number(parser, "--seconds", 1.0, "of training in each run")
+    add_number(parser, "--seconds", 8.0, "for which each size is timed")
     options = parser.parse_args()
     report = Report("growth", options)
 
     commands: dict[str, list[dict[str, float]]] = {}
     with scratch() as root:
-        train = Trainer(root, ["log.every=1", *ours.lasting(options.seconds), *options.set])
+        train = Trainer(root, ["log.every=1", *ours.lasting(1), *options.set])
         features = {
-            name: [measure_feature(train(row, size)) for size in row.sizes]
+            name: measure_feature([train(row, size) for size in row.sizes], options.seconds)
             for name, row in ROWS.items()
             if name in options.rows
         }

@@ -35,7 +35,7 @@ class Report:
         device = call("device.describe")
         self.flops: float = device["flops"]
         self.versions = {"jaxrl": device["versions"]}
-        self.hardware = _describe_host() | {
+        self.hardware = describe_host() | {
             "device": device["kind"],
             "matrix_product_gflops": round(self.flops / 1e9, 1),
         }
@@ -119,7 +119,7 @@ def draw_bars(axes: Axes, samples: dict[str, list[float]], unit: str) -> None:
     axes.yaxis.set_major_formatter("{x:,g}")
 
 
-def _describe_host() -> dict[str, Any]:
+def describe_host() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
     process = psutil.Process()

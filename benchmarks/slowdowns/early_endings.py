@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from benchmarks.harness import ours
+from benchmarks.harness.comparison import RUNS, command, cost, take_turns
 from benchmarks.harness.report import Report, draw_bars
-from benchmarks.slowdowns.comparison import RUNS, command, cost, take_turns
 
 SIZES = {
     "10 clones": ["env.num_envs=10"],

@@ -12,10 +12,10 @@ import psutil
 from matplotlib.axes import Axes
 
 from benchmarks.harness import ours
+from benchmarks.harness.comparison import RUNS, Enrol, command, cost, take_turns
 from benchmarks.harness.processes import call, scratch
 from benchmarks.harness.report import Report, column, draw_bars, spread
 from benchmarks.harness.workloads import WORKLOADS
-from benchmarks.slowdowns.comparison import RUNS, Enrol, command, cost, take_turns
 from jaxrl.training import run_files
 
 # Its updates are the shortest, so the host's work weighs the most.

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import ours
+from benchmarks.harness.comparison import Enrol, command, cost, take_turns
 from benchmarks.harness.processes import repeating
 from benchmarks.harness.report import Report, draw_bars
-from benchmarks.slowdowns.comparison import Enrol, command, cost, take_turns
 
 BARE = ["checkpoint.every=1e11", "log.replay=false"]
 POLL_SECONDS = 2  # as the page does

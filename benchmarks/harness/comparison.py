@@ -27,8 +27,8 @@ RUNS = 2
 _TURN_SECONDS = 0.05
 
 
-def command(*settings: str) -> Variant:
-    return lambda folder, enrol: ours.train(*settings, folder=folder, watch=enrol)
+def command(*settings: str, cache: Path | None = None) -> Variant:
+    return lambda folder, enrol: ours.train(*settings, folder=folder, cache=cache, watch=enrol)
 
 
 def take_turns(variants: dict[str, Variant], rounds: int) -> Rates:
