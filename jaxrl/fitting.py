@@ -28,6 +28,7 @@ from jaxrl.training.hosted.loop import HostedLoop
 from jaxrl.training.hosted.program import HostedProgram
 from jaxrl.training.joining import join_cluster
 from jaxrl.training.loop import Loop
+from jaxrl.training.notes import note_short_updates, note_unused_settings
 from jaxrl.training.program import Program
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
@@ -98,6 +99,9 @@ def _fit(
         loop, compile_seconds = _prepare(agent, program, cluster, folder, stack)
         if loop.folder:
             stack.enter_context(_record_in(loop.folder, agent, loop))
+        if cluster.leads:
+            loggers = stack.enter_context(open_loggers(agent.config, folder))
+            loop.relays += [Relay(logger, lossless=True) for logger in loggers]
         loop.relays += [Relay(callback) for callback in callbacks]
 
         reason, signals = _train(loop)
@@ -131,18 +135,9 @@ def _lay_out(agent: Agent, devices: list[Any], notes: list[str]) -> Program:
     program = (HostedProgram if agent.clones.source else Program)(agent, devices)
     log.info(program.whereabouts)
     idle = note_idle_devices(agent, len(program.devices), devices)
-    for note in [*notes, *idle, *_note_short_updates(agent)]:
+    for note in [*notes, *idle, *note_unused_settings(agent), *note_short_updates(agent)]:
         log.warning(note)
     return program
-
-
-def _note_short_updates(agent: Agent) -> Iterator[str]:
-    rollouts = [group.config.rollout_steps for group in agent.groups.values() if group.learns]
-    if (shortest := min(rollouts, default=0)) > (steps := agent.config.rollout_steps):
-        yield (
-            f"The rollouts have only {steps} steps in common, so the run moves in updates of that "
-            f"many. Make ppo.rollout_steps and every group's a multiple of {shortest}."
-        )
 
 
 def _prepare(
@@ -193,7 +188,7 @@ def _explain_shortages(folder: RunFolder | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _record_in(folder: RunFolder, agent: Agent, loop: Loop) -> Iterator[None]:
-    """Start the folder's files and loggers, and keep its status true however the run ends."""
+    """Start the folder's files, and keep its status true however the run ends."""
 
     def set_status(state: str) -> None:
         devices = name_devices(loop.program.devices)
@@ -204,8 +199,7 @@ def _record_in(folder: RunFolder, agent: Agent, loop: Loop) -> Iterator[None]:
     set_status("running")
     ending = "failed"
     try:
-        with open_loggers(agent.config, folder) as loggers, ReplayWriter(agent, loop, folder):
-            loop.relays += [Relay(logger, lossless=True) for logger in loggers]
+        with ReplayWriter(agent, loop, folder):
             yield
         ending = "finished" if loop.progress.updates >= agent.config.total_updates else "stopped"
     except Interrupted:

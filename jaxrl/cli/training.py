@@ -54,7 +54,9 @@ def train(config: Config, folder: RunFolder, console: Console) -> dict[str, Any]
     from jaxrl.training.joining import join_cluster
 
     console.quiet = not join_cluster(config).leads
-    with TerminalProgress(folder.read_config, console) as progress:
+    # A simulator may change the sizes as it connects, and the folder then has them.
+    settled = folder.read_config if config.env.simulator else lambda: config
+    with TerminalProgress(settled, console) as progress:
         summary = fit(config, [progress]).summary
     console.print(describe_summary(summary))
     console.print(f"The run is in {folder.path}.")

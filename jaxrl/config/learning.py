@@ -70,7 +70,8 @@ class PPOConfig(Section):
     normalize_rewards: bool = True
     """The critic predicts standardised returns, so the scale of a reward does not matter."""
     normalize_advantages: bool = True
-    """Standardise advantages over the buffer."""
+    """Standardise advantages over the buffer. Otherwise `normalize_rewards` still divides them by
+    the returns' deviation."""
     shared_trunk: bool = False
     """The critic is only a head on the actor's trunk."""
 

@@ -16,7 +16,7 @@ from jaxrl.config.fmu import find_fmu_beside
 from jaxrl.config.overrides import FILE_KEYS, assign, flatten_settings, read_value, split_override
 from jaxrl.config.settings import Config
 from jaxrl.config.sweep import override_sweep, path_of
-from jaxrl.config.yaml_text import Document, format_yaml, read_document
+from jaxrl.config.yaml_text import SAVED, TYPED, Document, Limits, format_yaml, read_document
 
 log = logging.getLogger("jaxrl")
 
@@ -46,6 +46,11 @@ def load_config(*arguments: str) -> Config:
     return config
 
 
+def load_saved_config(path: Path, *arguments: str) -> Config:
+    """The settings that a run has written, with the arguments laid over them."""
+    return _load([*arguments, f"exp={path.absolute()}"], SAVED).config
+
+
 def convert_to_text(path: str | os.PathLike[str], *arguments: str) -> str:
     """The experiment file that means the same as `mlagents=path` with these arguments."""
     _, settings, remarks = _load([*arguments, f"mlagents={path}"])
@@ -60,14 +65,14 @@ def split_argument(argument: str) -> tuple[str, str]:
     return key, text
 
 
-def _load(arguments: Sequence[str]) -> _Loaded:
+def _load(arguments: Sequence[str], limits: Limits = TYPED) -> _Loaded:
     """Three layers, each over the last: the experiment, the ML-Agents file and the arguments."""
     pairs = [split_argument(argument) for argument in arguments]
     files = {key: text for key, text in pairs if key in FILE_KEYS}
     values = [(key, read_value(key, text)) for key, text in pairs if key not in FILE_KEYS]
     given = flatten_settings(dict(values))
 
-    experiment = _read_experiment(files["exp"]) if "exp" in files else _NO_EXPERIMENT
+    experiment = _read_experiment(files["exp"], limits) if "exp" in files else _NO_EXPERIMENT
     settings, remarks = _settings_of(experiment), mlagents.Remarks([], [])
     is_converted = settings.pop(mlagents.MARK, False) or "mlagents" in files
     if "mlagents" in files:
@@ -88,7 +93,7 @@ def _override(settings: dict[str, Any], values: list[tuple[str, Any]], is_conver
         assign(settings, *override)
 
 
-def _read_experiment(name: str) -> Document:
+def _read_experiment(name: str, limits: Limits) -> Document:
     shipped = shipped_experiments()
     path = shipped.get(name.lower(), Path(os.path.expanduser(name)))
     if not path.is_file():
@@ -96,7 +101,7 @@ def _read_experiment(name: str) -> Document:
             f"exp={name} is neither a shipped experiment nor a file. {suggest(name, shipped)}\n"
             f"Shipped: {', '.join(shipped)}."
         )
-    experiment = read_document(path)
+    experiment = read_document(path, limits=limits)
     if not isinstance(experiment.data, dict | None):
         raise JaxrlError(f"{path} should hold lines such as `total_steps: 1e6`.")
     if {"behaviors", "default_settings"} & set(experiment.data or ()):

@@ -221,9 +221,13 @@ class Config(Section):
         """Round `steps` up to whole updates."""
         return -(-steps // self.buffer_size)
 
+    def group(self, name: str) -> GroupConfig:
+        """What `agents` says of a group, which may be nothing."""
+        return self.agents.get(name, GroupConfig())
+
     def for_group(self, name: str) -> "Config":
         """The run's settings, with the group's own laid over them."""
-        changes = self.agents.get(name, GroupConfig()).model_dump(exclude_unset=True)
+        changes = self.group(name).model_dump(exclude_unset=True)
         merged = GroupConfig.model_validate(
             overlay(self.model_dump(include=set(_INHERITED), exclude_unset=True), changes)
         )

@@ -13,9 +13,7 @@ from ruamel.yaml.reader import ReaderError
 
 from jaxrl.config.errors import JaxrlError, first_line
 
-MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
-MAX_VALUES = 100_000
 # Long text counts as several values, or aliases of it could fill the memory.
 _CHARACTERS_PER_VALUE = 100
 _TAG = "tag:yaml.org,2002:"
@@ -28,6 +26,16 @@ TEXT_KEYS = re.compile(
 
 Place = Sequence[str | int]
 """The keys and list positions that lead to a value."""
+
+
+class Limits(NamedTuple):
+    size: int  # in bytes
+    values: int
+
+
+TYPED = Limits(256 * 1024, 100_000)
+# A run writes out every default and alias, and whatever it was given in Python.
+SAVED = Limits(16 * 1024**2, 4_000_000)
 
 
 class _Constructor(SafeConstructor):
@@ -84,28 +92,26 @@ class Document(NamedTuple):
         return self.source + "".join(f", line {line}" for line in self.lines(place)[-1:])
 
 
-def read_yaml(path: Path) -> Any:
-    return read_document(path).data
-
-
-def read_document(path: Path, lenient: bool = False) -> Document:
+def read_document(path: Path, lenient: bool = False, limits: Limits = TYPED) -> Document:
     """If `lenient`, numbers and truth values stay text, and a key may be repeated."""
     with path.open("rb") as file:
-        return _parse(file.read(MAX_BYTES + 1), str(path), lenient)
+        return _parse(file.read(limits.size + 1), str(path), lenient, limits)
 
 
 def parse_yaml(text: str | bytes, source: str, place: Place = ()) -> Any:
     """Parse YAML 1.2, in which `3.5e6` is a number, for this `place`. Errors name `source`."""
-    return _parse(text, source, False, place).data
+    return _parse(text, source, False, TYPED, place).data
 
 
-def _parse(text: str | bytes, source: str, lenient: bool, place: Place = ()) -> Document:
-    if len(text) > MAX_BYTES:
-        raise JaxrlError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB.")
+def _parse(
+    text: str | bytes, source: str, lenient: bool, limits: Limits, place: Place = ()
+) -> Document:
+    if len(text) > limits.size:
+        raise JaxrlError(f"{source} is larger than the limit of {limits.size // 1024:,} KiB.")
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _LenientConstructor if lenient else _Constructor
     try:
-        _check_expansion(text, source)
+        _check_expansion(text, source, limits.values)
         root = _keep_text(yaml.compose(text), tuple(map(str, place)))
         data = root and yaml.constructor.construct_document(root)
         return Document(source, data, root, yaml.constructor.repeated if lenient else ())
@@ -136,7 +142,7 @@ def _keep_text(node: Any, place: tuple[str, ...]) -> Any:
     return node
 
 
-def _check_expansion(text: str | bytes, source: str) -> None:
+def _check_expansion(text: str | bytes, source: str, most: int) -> None:
     """Count values as they would be with every alias written out, without building them."""
     values = 0
     sizes: dict[str, int] = {}
@@ -144,16 +150,16 @@ def _check_expansion(text: str | bytes, source: str) -> None:
     for event in YAML(typ="safe", pure=True).parse(text):
         if isinstance(event, events.CollectionStartEvent):
             opened.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor never ends
+            sizes[event.anchor] = most  # an alias inside its own anchor never ends
         elif isinstance(event, events.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = values - before
         elif isinstance(event, events.ScalarEvent):
             sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
         values += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
-        if values > MAX_VALUES or len(opened) > MAX_DEPTH:
+        if values > most or len(opened) > MAX_DEPTH:
             raise JaxrlError(
-                f"{source} is beyond the limits of {MAX_VALUES:,} values (aliases written out) "
+                f"{source} is beyond the limits of {most:,} values (aliases written out) "
                 f"and {MAX_DEPTH} levels of nesting."
             )
 

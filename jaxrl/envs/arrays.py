@@ -1,5 +1,6 @@
 """Small helpers for pytrees of arrays and their sizes."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import jax
@@ -45,6 +46,13 @@ def pick(tree: Tree, indices: list[int], axis: int) -> Tree:
     return jax.tree.map(lambda x: x[(slice(None),) * axis + (chosen,)], tree)
 
 
+def pad_rows(tree: Tree, count: int) -> Tree:
+    """Leaves `[B, ...]` with `count` more rows of zeros."""
+    if not count:
+        return tree
+    return jax.tree.map(lambda x: jnp.pad(x, [(0, count)] + [(0, 0)] * (x.ndim - 1)), tree)
+
+
 def repeat_columns(tree: Tree, count: int) -> Tree:
     """Leaves `[N, ...]` as `[N, count, ...]`."""
     return jax.tree.map(lambda x: jnp.repeat(x[:, None], count, axis=1), tree)
@@ -77,6 +85,12 @@ def count_bytes(tree: Tree) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
+def divisors(number: int) -> list[int]:
+    """In rising order."""
+    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return sorted({*small, *(number // n for n in small)})
+
+
 def largest_divisor(number: int, most: int) -> int:
     """The largest divisor of `number` up to `most`, or 1."""
-    return next((n for n in range(min(number, most), 1, -1) if number % n == 0), 1)
+    return max((n for n in divisors(number) if n <= most), default=1)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxrl.envs.arrays import zeros_like_result
 from jaxrl.envs.types import Tree
 
 
@@ -54,9 +55,7 @@ class Placement:
 
         def work(worker: int) -> list[Tree]:
             return [
-                task()
-                if index % self.workers == worker
-                else jax.tree.map(jnp.zeros_like, jax.eval_shape(task))
+                task() if index % self.workers == worker else zeros_like_result(task)
                 for index, task in enumerate(tasks)
             ]
 

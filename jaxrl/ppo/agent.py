@@ -115,9 +115,11 @@ class Agent:
         state, learned = self._learn(key, state, trajectory, demonstrations)
         state, taught = self._judge_lessons(state)
         observations = (trajectory.observation, trajectory.next_observation)
+        used = {"extrinsic"}.union(*(learner.streams for learner in self.learners.values()))
+        rewards = [reward for name, reward in trajectory.rewards.items() if name in used]
         faults = {
             "nonfinite/observation": count_nonfinite(observations),
-            "nonfinite/reward": count_nonfinite(trajectory.rewards),
+            "nonfinite/reward": count_nonfinite(rewards),
             "nonfinite/weights": count_nonfinite(state.learner.params),
         }
         return state, self.placement.sum(Metrics.pack(learned | played | taught | faults))
@@ -191,7 +193,7 @@ class Agent:
         self, key: Array, state: State, trajectory: Trajectory, demonstrations: Tree
     ) -> tuple[State, dict]:
         learn = self.learner.learn
-        if self.config.population > 1 and self.learner.slicing.learns_alone:
+        if self.config.population > 1 and self.learner.slicing.members_take_turns:
             learn = jax.custom_batching.sequential_vmap(jax.jit(learn))
         learner, metrics = learn(key, state.learner, trajectory, state.hyper, demonstrations)
         return state._replace(learner=learner), metrics

@@ -19,7 +19,7 @@ from jaxrl.ppo.update import Model, update
 from jaxrl.recordings.types import Demonstrations
 
 if TYPE_CHECKING:
-    from jaxrl.ppo.learner import Learner
+    from jaxrl.ppo.learner import Learner, LearnerState
 
 
 def cloning_loss(policy: Distribution, shown: Action) -> Array:
@@ -31,8 +31,12 @@ def cloning_loss(policy: Distribution, shown: Action) -> Array:
     return squares.sum(-1) / max(dimensions, 1) + surprise.sum(-1) / max(branches, 1)
 
 
-def clone(
-    learner: "Learner", key: Array, state: Tree, shown: Demonstrations, hyper: CloningHyper
+def imitate(
+    learner: "Learner",
+    key: Array,
+    state: "LearnerState",
+    shown: Demonstrations,
+    hyper: CloningHyper,
 ) -> tuple[Model, dict[str, Mean]]:
     """The epochs on the demonstrations, unless their rate has annealed to nothing."""
     length = learner.config.sequence_length if learner.config.actor.memory else 1
@@ -79,5 +83,5 @@ def _minibatches(
         jax.random.split(key, settings.epochs)
     )
     chosen = order[:, : steps * size].reshape(-1, size)[:, placement.local_indices(size)]
-    rows = learner.slicing.divide(chosen.shape[1], length)
+    rows = learner.slicing.rows_for(chosen.shape[1], length)
     return sequence_rows(chosen, length, 1).reshape(len(chosen), -1, rows), placement

@@ -1,5 +1,6 @@
 """Scoring a policy on fresh episodes."""
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ from jax import Array
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.envs.arrays import choose, zeros_like_result
-from jaxrl.envs.clones import Clone
+from jaxrl.envs.clones import Clone, Outcome
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.groups.league import Games
@@ -26,6 +27,13 @@ class Episodes(NamedTuple):
     length: Array
     ended: Array  # false if it was cut off at `eval.max_steps`
     stats: dict[str, Array]
+
+
+class _Playing(NamedTuple):
+    time: Array
+    clones: Clone
+    episodes: Episodes
+    games: Games
 
 
 def evaluate(
@@ -51,9 +59,8 @@ def evaluate(
     rounds = -(-episodes // _AT_ONCE)
     keys = jax.random.split(key, (rounds, -(-episodes // rounds)))
     numbers = jnp.arange(keys.shape[0] * keys.shape[1]).reshape(rounds, -1)
-    results = jax.lax.map(
-        lambda x: _play(agent, state, x[0], x[1], sample, opponent, lessons), (keys, numbers)
-    )
+    play = partial(_play, agent, state, sample=sample, opponent=opponent, lessons=lessons)
+    results = jax.lax.map(lambda each: play(*each), (keys, numbers))
     return jax.tree.map(lambda x: x.reshape(-1)[:episodes], results)
 
 
@@ -65,7 +72,7 @@ def start_final_lesson(agent: Agent, keys: Array, lessons: Tree = None) -> Clone
 
 def play_step(
     agent: Any, state: LearnerState, key: Array, clones: Clone, sample: bool, match: Tree = None
-) -> Tree:
+) -> tuple[Clone, Outcome]:
     """One step of `clones [N]`, which start no new episodes. Returns them and their outcomes."""
     action_key, step_key = jax.random.split(key)
     count = len(clones.episode_start)
@@ -91,8 +98,8 @@ def _play(
     match = arrange_match(agent, opponent, numbers) if agent.groups else None
     step = jax.jit(lambda key, clones: play_step(agent, state, key, clones, sample, match))
 
-    def advance(carry: Tree) -> Tree:
-        time, clones, so_far, games = carry
+    def advance(playing: _Playing) -> _Playing:
+        time, clones, so_far, games = playing
         # `start_clones` splits each key in two, so the steps' keys are numbered from there.
         clones, outcome = step(jax.random.fold_in(keys[0], time + 2), clones)
         reward = outcome.rewards["extrinsic"]
@@ -103,17 +110,17 @@ def _play(
         later = Games(
             games.last_reward + reward * terminated, terminated.reshape(len(keys), -1).all(1)
         )
-        return time + 1, clones, *choose(so_far.ended, (so_far, games), (now, later))
+        return _Playing(time + 1, clones, *choose(so_far.ended, (so_far, games), (now, later)))
 
-    def unfinished(carry: Tree) -> Array:
-        return ~carry[2].ended.all() & (carry[0] < agent.config.eval.max_steps)
+    def unfinished(playing: _Playing) -> Array:
+        return ~playing.episodes.ended.all() & (playing.time < agent.config.eval.max_steps)
 
     clones = start_final_lesson(agent, keys, lessons)
     _, nothing = zeros_like_result(step, keys[0], clones)
     zero = nothing.rewards["extrinsic"]
     start = Episodes(zero, jnp.zeros(len(keys)), jnp.zeros(len(keys), bool), nothing.stats)
-    carry = 0, clones, start, Games(zero, start.ended)
-    *_, played, games = jax.lax.while_loop(unfinished, advance, carry)
+    playing = _Playing(jnp.int32(0), clones, start, Games(zero, start.ended))
+    *_, played, games = jax.lax.while_loop(unfinished, advance, playing)
     if match is None:
         return played
     total, stats = score_match(agent, match, played.total, games)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.envs.arrays import flatten, take
+from jaxrl.envs.arrays import flatten, pad_rows, take
 from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.losses import Batch, Coefficients, policy_statistics
@@ -37,7 +37,7 @@ class Job(NamedTuple):
 
 
 def policy_jobs(
-    learner: "Learner", key: Array, start: Tree, batch: Batch, hyper: Hyper, progress: Array
+    learner: "Learner", key: Array, all_params: Tree, batch: Batch, hyper: Hyper, progress: Array
 ) -> list[Job]:
     coefficients = Coefficients(
         clip=hyper.clip.at(progress),
@@ -49,9 +49,8 @@ def policy_jobs(
 
     def loss(params: Tree, samples: Batch) -> tuple[Array, dict[str, Array]]:
         starts = samples.episode_start.reshape(-1, learner.config.sequence_length)
-        policy, value = learner.networks(
-            start | params, samples.observation, samples.memory, starts
-        )
+        whole = all_params | params  # a job may train only one of the networks
+        policy, value = learner.networks(whole, samples.observation, samples.memory, starts)
         losses, metrics = learner.loss(policy, value, samples, coefficients)
         metrics = metrics | policy_statistics(policy, samples, coefficients)
         # Once nothing is reported of the other network, the compiler drops it.
@@ -74,7 +73,8 @@ def signal_jobs(
     demonstrations: dict[str, Demonstrations],
 ) -> Iterator[Job]:
     def loss(name: str, signal: Any, params: Tree, samples: Tree) -> Tree:
-        played, keys = learner.expand(samples[0]), samples[1]
+        stored, keys = samples
+        played = learner.expand(stored)
         if signal.imitates:
             shown = demonstrations[source_of(learner.streams[name])]
             return signal.loss(params[name], _compare(learner, state, played, shown, keys))
@@ -93,8 +93,12 @@ def signal_jobs(
 
 
 def _compare(
-    learner: "Learner", state: "LearnerState", played: Transition, shown: Tree, keys: Array
-) -> Tree:
+    learner: "Learner",
+    state: "LearnerState",
+    played: Transition,
+    shown: Demonstrations,
+    keys: Array,
+) -> Comparison:
     """Pair each of the policy's steps with a demonstrated one."""
     keys = jax.vmap(jax.random.split)(jax.random.wrap_key_data(keys))
     draw = partial(jax.random.randint, shape=(), minval=0, maxval=len(shown.episode_start))
@@ -112,10 +116,7 @@ def run_job(
     steps, columns = valid.shape
     # Rows without weight fill up each column's last sequence.
     filler = -steps % learner.config.sequence_length
-    samples, valid = jax.tree.map(
-        lambda x: jnp.pad(x, [(0, filler * columns)] + [(0, 0)] * (x.ndim - 1)) if filler else x,
-        (job.samples, flatten(valid)),
-    )
+    samples, valid = pad_rows((job.samples, flatten(valid)), filler * columns)
     weight = valid / jnp.maximum(learner.placement.mean(valid.mean()), 1e-9)
     indices = _draw_minibatches(learner, job, steps + filler, columns)
     model = Model(

@@ -10,8 +10,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
+from jaxrl.config.learning import OptimizerConfig
 from jaxrl.config.settings import Config
 from jaxrl.envs.actions import ActionSpec
 from jaxrl.envs.arrays import count_bytes, flatten
@@ -22,7 +24,7 @@ from jaxrl.networks.actor_critic import ActorCritic
 from jaxrl.networks.distribution import Distribution, draw_noise
 from jaxrl.networks.inputs import Inputs
 from jaxrl.networks.moments import Moments
-from jaxrl.ppo.cloning import clone
+from jaxrl.ppo.cloning import imitate
 from jaxrl.ppo.collect import Decision
 from jaxrl.ppo.hyper import Hyper, make_hyper, schedule_metrics
 from jaxrl.ppo.jobs import policy_jobs, run_job, signal_jobs
@@ -101,6 +103,16 @@ class Learner:
         """The same learner, for other devices."""
         learner = copy.copy(self)
         learner.placement = placement
+        return learner
+
+    def retuned(self, config: Config) -> "Learner":
+        """The same learner, for settings that differ only in traced numbers."""
+        named = dict(config.rewards)
+        streams = {name: named.get(name) or each for name, each in self.streams.items()}
+        sections: Any = streams | {"actor": config.actor, "critic": config.critic}
+        learner = copy.copy(self)
+        learner.config = config
+        learner.hyper = make_hyper(config, streams, {name: sections[name] for name in self.trained})
         return learner
 
     def init(self, key: Array, hyper: Hyper | None = None) -> LearnerState:
@@ -200,7 +212,7 @@ class Learner:
 
         if hyper.cloning:  # on the inputs that the next rollout will see
             shown = demonstrations[source_of(self.config.cloning)]
-            model, losses = clone(self, side_key(key), state, shown, hyper.cloning)
+            model, losses = imitate(self, side_key(key), state, shown, hyper.cloning)
             state, metrics = _with_model(state, model), metrics | losses
         state = state._replace(updates=state.updates + 1)
         return state, metrics | schedule_metrics(hyper, progress)
@@ -231,8 +243,10 @@ class Learner:
             metrics[f"reward/{name}"] = Mean.of(reward[..., index], seen.valid)
         return batch, moments, metrics
 
-    def optimizers(self, hyper: Hyper, progress: Tree, names: Iterable[str]) -> dict[str, Any]:
-        def make(name: str, settings: Any) -> Any:
+    def optimizers(
+        self, hyper: Hyper, progress: Array | float, names: Iterable[str]
+    ) -> dict[str, optax.GradientTransformation]:
+        def make(name: str, settings: OptimizerConfig) -> optax.GradientTransformation:
             numbers, signal = hyper.optimizers[name], self.signals.get(name)
             optimizer = make_optimizer(numbers, progress, settings.optimizer, settings.clip_by)
             return sparing(optimizer, signal.fixed) if signal else optimizer

@@ -21,8 +21,6 @@ from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.groups.cohort import Cohort
 from jaxrl.ppo.groups.policies import Policies, groups_hyper
-from jaxrl.ppo.hyper import make_hyper
-from jaxrl.ppo.learner import Learner
 
 
 class Members(NamedTuple):
@@ -62,7 +60,7 @@ def as_member(agent: Agent, values: Values) -> Agent:
     if agent.groups:
         member.learner = _policies(agent.learner, config)
     else:
-        member.learner = _learner(agent.learner, config.for_group(*agent.learners))
+        member.learner = agent.learner.retuned(config.for_group(*agent.learners))
     return member
 
 
@@ -106,22 +104,12 @@ def _numbers(agent: Agent) -> tuple[Tree, Tree]:
     return agent.learner.hyper, agent.lessons
 
 
-def _learner(learner: Learner, config: Config) -> Learner:
-    named = dict(config.rewards)
-    streams = {name: named.get(name) or each for name, each in learner.streams.items()}
-    sections: Any = streams | {"actor": config.actor, "critic": config.critic}
-    own = copy.copy(learner)
-    own.config = config
-    own.hyper = make_hyper(config, streams, {name: sections[name] for name in learner.trained})
-    return own
-
-
 def _policies(policies: Policies, config: Config) -> Policies:
     def retune(cohort: Cohort) -> Cohort:
         if cohort.hyper is None:
             return cohort
         groups = [group._replace(config=config.for_group(group.name)) for group in cohort.groups]
-        hyper = stack([_learner(cohort.player, group.config).hyper for group in groups])
+        hyper = stack([cohort.player.retuned(group.config).hyper for group in groups])
         return dataclasses.replace(cohort, groups=groups, hyper=hyper)
 
     own = copy.copy(policies)

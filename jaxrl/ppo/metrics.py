@@ -37,7 +37,7 @@ def by_group(values: Mapping[str, Mean], groups: Sequence[str]) -> dict[Any, Mea
 def count_nonfinite(tree: Any) -> Count:
     """How many arrays hold NaN or infinity. It has nothing to report while there are none."""
     floats = [x for x in jax.tree.leaves(tree) if jnp.issubdtype(x.dtype, jnp.floating)]
-    # Only those stay other than 0. With `isfinite`, a CPU would first write out a copy of each.
+    # `x * 0` is NaN just where x is not finite. For `isfinite`, a CPU would write out a copy.
     count = sum(jnp.isnan(jnp.sum(x * 0)).astype(jnp.int32) for x in floats)
     return Count(count, count)
 

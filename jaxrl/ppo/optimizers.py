@@ -19,7 +19,8 @@ def make_optimizer(
     clip = optax.clip if clip_by == "value" else _clip_each_array
     limit = hyper.max_grad_norm
     prepare = optax.chain(_decay(hyper.l2), optax.identity() if limit is None else clip(limit))
-    step = scaling[kind], _decay(hyper.weight_decay), optax.scale(-hyper.lr.at(progress))
+    rate = hyper.lr.at(progress)
+    step = scaling[kind], _decay(hyper.weight_decay), optax.scale_by_learning_rate(rate)
     if clip_by == "array":
         return optax.chain(prepare, optax.flatten(optax.chain(*step)))
     return optax.flatten(optax.chain(prepare, *step))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.envs.arrays import flatten
+from jaxrl.envs.arrays import flatten, pad_rows
 from jaxrl.envs.types import Trajectory, Tree
 from jaxrl.ppo.hyper import Hyper
 from jaxrl.ppo.slices import map_slices, map_successors
@@ -27,7 +27,9 @@ def stream_rewards(
             return seen.rewards[name]
         signal, params = learner.signals[name], state.params[name]
         steps = Transition(seen.observation, seen.action, seen.next_observation)
-        computed = _map(learner, lambda part: signal.reward(params, learner.expand(part)), steps)
+        computed = _map_rollout(
+            learner, lambda part: signal.reward(params, learner.expand(part)), steps
+        )
         # An untrained model's errors are only noise.
         return jnp.where(state.updates > 0, computed, 0) if signal.loss else computed
 
@@ -39,16 +41,18 @@ def critic_outputs(learner: "Learner", params: Tree, seen: Trajectory) -> tuple[
     """Before and after each step. After a time-out, the critic still has its memory."""
 
     def judge(part: Tree) -> tuple[Array, Array]:
-        output, memory = learner.networks.judge(params, part[0], part[2])
-        return output, learner.networks.judge(params, part[1], memory)[0]
+        observation, next_observation, memory = part
+        output, memory = learner.networks.judge(params, observation, memory)
+        next_output, _ = learner.networks.judge(params, next_observation, memory)
+        return output, next_output
 
     if seen.memory or learner.placement.platform != "cpu":
-        return _map(learner, judge, (seen.observation, seen.next_observation, seen.memory))
+        return _map_rollout(learner, judge, (seen.observation, seen.next_observation, seen.memory))
 
     def value(observation: Tree) -> Array:
         return learner.networks.judge(params, observation, None)[0]
 
-    output = _map(learner, value, seen.observation)
+    output = _map_rollout(learner, value, seen.observation)
     steps = seen.observation, seen.next_observation
     return output, map_successors(value, *steps, output, learner.slicing.rows)
 
@@ -61,24 +65,25 @@ def catch_up(learner: "Learner", params: Tree, seen: Trajectory) -> tuple[Trajec
     steps, length = len(seen.valid), learner.config.sequence_length
 
     def in_sequences(x: Array) -> Array:
-        padded = jnp.pad(x, [(0, -steps % length)] + [(0, 0)] * (x.ndim - 1))
+        padded = pad_rows(x, -steps % length)
         return padded.reshape(len(padded) // length, length, *x.shape[1:]).swapaxes(1, 2)
 
     def log_prob(sequences: Tree) -> Array:
         """Over whole sequences, as the loss will take them."""
-        (observation, memory, action), starts = flatten(sequences[:3]), sequences[3]
+        inputs, starts = sequences
+        observation, memory, action = flatten(inputs)
         policy, _ = learner.networks.act(params, observation, memory, starts)
         return policy.log_prob(action).reshape(*starts.shape, -1)
 
-    parts = seen.observation, seen.memory, seen.action, seen.episode_start
-    present = _map(learner, log_prob, jax.tree.map(in_sequences, parts), length)
+    parts = (seen.observation, seen.memory, seen.action), seen.episode_start
+    present = _map_rollout(learner, log_prob, jax.tree.map(in_sequences, parts), length)
     present = flatten(present.swapaxes(1, 2))[:steps]
     gap = jnp.where(seen.valid[..., None], present - seen.log_prob, 0)
     gap = gap if learner.config.ppo.ratio == "per_action" else gap.sum(-1, keepdims=True)
     return seen._replace(log_prob=present), jnp.exp(gap).mean(-1)
 
 
-def _map(
+def _map_rollout(
     learner: "Learner", function: Callable[[Tree], Tree], rollout: Tree, length: int = 1
 ) -> Tree:
     """In slices that bound the memory. Each entry may be a sequence of some `length`."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.config.settings import Config
-from jaxrl.envs.arrays import flatten, largest_divisor, take
+from jaxrl.envs.arrays import divisors, flatten, largest_divisor, take
 from jaxrl.envs.observations import ObservationSpec
 from jaxrl.envs.placement import Placement
 from jaxrl.envs.types import Tree
@@ -23,6 +23,8 @@ _FEWEST_ROWS = 64
 _FEWEST_IMAGES = 16
 # A gradient's matrix product over more rows than this can run at half speed.
 _MOST_ROWS = 512
+# A recurrent layer takes one row of each sequence at a time.
+_MOST_SEQUENCES = 64
 # Members whose slices are so small that this many fit the cache gain more from sharing kernels.
 _FEWEST_TO_LEARN_AT_ONCE = 32
 # Few steps end an episode, so a slice for them is a small part of the rollout.
@@ -55,25 +57,23 @@ class Slicing:
     def rows(self) -> int:
         """The samples in one slice of a minibatch."""
         sequences = self.minibatch_sequences // self.placement.shards
-        return self.divide(sequences, self.config.sequence_length)
+        return self.rows_for(sequences, self.config.sequence_length)
 
     @property
-    def learns_alone(self) -> bool:
+    def members_take_turns(self) -> bool:
         """Whether members are quicker in turn: on a CPU, if a few would fill its cache."""
         fills_cache = self.rows * _FEWEST_TO_LEARN_AT_ONCE > self.cached_rows
         return self.placement.platform == "cpu" and fills_cache
 
-    def divide(self, sequences: int, length: int) -> int:
+    def rows_for(self, sequences: int, length: int) -> int:
         """The rows of a slice that divides so many whole sequences evenly."""
         rows = sequences * length
         if self.placement.platform != "cpu":
             return rows
-        # A recurrent layer takes one row of each sequence at a time.
-        wanted = length * min(self.cached_rows, _MOST_ROWS if length == 1 else _FEWEST_ROWS)
-        divisors = [d for d in range(1, math.isqrt(sequences) + 1) if sequences % d == 0]
-        sizes = [length * each for d in divisors for each in (d, sequences // d)]
+        wanted = length * min(self.cached_rows, _MOST_ROWS if length == 1 else _MOST_SEQUENCES)
+        sizes = [length * each for each in divisors(sequences)]
         # Slices far below the wanted size would be slower than no slices.
-        usable = [size for size in sorted(sizes) if size >= min(rows, wanted / 4)]
+        usable = [size for size in sizes if size >= min(rows, wanted / 4)]
         return min(usable, key=lambda size: abs(math.log(size / wanted)))
 
     def together(self, count: int, fewest: int = 1) -> int:

@@ -47,16 +47,17 @@ def make_batch(
         reward,
         value,
         next_value,
-        terminated & episodic,
-        terminated | truncated,
-        hyper.gamma,
-        hyper.gae_lambda,
+        terminated=terminated & episodic,
+        truncated=terminated | truncated,
+        gamma=hyper.gamma,
+        gae_lambda=hyper.gae_lambda,
     )
     flat, advantages, value = flatten((trajectory, advantages, value))
     target, advantage = value + advantages, advantages.sum(-1)
 
     columns = jnp.stack([advantage, advantages[:, 0], target[:, 0]], axis=-1)
-    (mean, *_), (variance, unexplained, spread), _ = describe(columns, flat.valid, placement)
+    (mean, *_), variances, _ = describe(columns, flat.valid, placement)
+    variance, error_variance, target_variance = variances
     if config.normalize_rewards:
         moments = moments.update(target, flat.valid, placement)
         target = moments.standardize(target)
@@ -69,10 +70,10 @@ def make_batch(
 
     strength = hyper.strength[0]
     starts = flat.episode_start & flat.valid & (strength != 0)
-    explained = jnp.where(spread > 0, 1 - unexplained / spread, 0)
+    explained = jnp.where(target_variance > 0, 1 - error_variance / target_variance, 0)
     metrics = {
         "episode/q0": Mean.of(value[:, 0] / strength, starts),
-        "value/explained_variance": Mean(explained, spread > 0),
+        "value/explained_variance": Mean(explained, target_variance > 0),
     }
     batch = Batch(flat.observation, flat.action, flat.log_prob, flatten(output), target, advantage)
     return batch._replace(memory=flat.memory, episode_start=flat.episode_start), moments, metrics

@@ -72,21 +72,29 @@ def update(
     return _descend_until(stop, descend, model, indices)
 
 
+class _Descent(NamedTuple):
+    stopped: Array
+    steps: Array
+    model: Model
+    sums: dict[str, Array]  # of the metrics
+
+
 def _descend_until(
     stop: Callable[[dict[str, Array]], Array], descend: Callable, model: Model, indices: Array
 ) -> tuple[Model, dict[str, Mean]]:
-    def attempt(carry: Tree) -> Tree:
-        _, steps, model, sums = carry
-        moved, metrics = descend(model, indices[steps])
+    def attempt(before: _Descent) -> _Descent:
+        moved, metrics = descend(before.model, indices[before.steps])
         stopped = stop(metrics)
-        model = jax.tree.map(lambda old, new: jnp.where(stopped, old, new), model, moved)
-        return stopped, steps + 1, model, jax.tree.map(jnp.add, sums, metrics)
+        model = optax.tree.where(stopped, before.model, moved)
+        return _Descent(stopped, before.steps + 1, model, optax.tree.add(before.sums, metrics))
 
-    start = (False, 0, model, zeros_like_result(descend, model, indices[0])[1])
-    _, steps, model, sums = jax.lax.while_loop(
-        lambda carry: ~carry[0] & (carry[1] < len(indices)), attempt, start
-    )
-    return model, {name: Mean(total, steps) for name, total in sums.items()}
+    def goes_on(descent: _Descent) -> Array:
+        return ~descent.stopped & (descent.steps < len(indices))
+
+    _, no_metrics = zeros_like_result(descend, model, indices[0])
+    start = _Descent(jnp.bool_(False), jnp.int32(0), model, no_metrics)
+    end = jax.lax.while_loop(goes_on, attempt, start)
+    return end.model, {name: Mean(total, end.steps) for name, total in end.sums.items()}
 
 
 def _sum_over(function: Callable[[Array], Tree], rows: Array) -> Tree:
@@ -94,6 +102,6 @@ def _sum_over(function: Callable[[Array], Tree], rows: Array) -> Tree:
         return function(rows[0])
 
     def add(total: Tree, row: Array) -> tuple[Tree, None]:
-        return jax.tree.map(jnp.add, total, function(row)), None
+        return optax.tree.add(total, function(row)), None
 
     return jax.lax.scan(add, zeros_like_result(function, rows[0]), rows)[0]

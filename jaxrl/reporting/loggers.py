@@ -17,10 +17,11 @@ Logger = Callable[[Record], None]
 
 
 @contextlib.contextmanager
-def open_loggers(config: Config, folder: RunFolder) -> Iterator[list[Logger]]:
+def open_loggers(config: Config, folder: RunFolder | None) -> Iterator[list[Logger]]:
     with contextlib.ExitStack() as stack:
-        wanted = {_tensorboard: config.log.tensorboard, _wandb: config.log.wandb}
-        yield [stack.enter_context(each(config, folder)) for each, on in wanted.items() if on]
+        wanted = [_tensorboard(folder)] if folder and config.log.tensorboard else []
+        wanted += [_wandb(config, folder)] if config.log.wandb else []
+        yield [stack.enter_context(each) for each in wanted]
 
 
 def named_callbacks(config: Config) -> list[Logger]:
@@ -39,7 +40,7 @@ def _scalars(record: Record) -> Record:
 
 
 @contextlib.contextmanager
-def _tensorboard(config: Config, folder: RunFolder) -> Iterator[Logger]:
+def _tensorboard(folder: RunFolder) -> Iterator[Logger]:
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import masked_crc32c
 
@@ -78,13 +79,13 @@ def import_wandb() -> Any:
 
 
 @contextlib.contextmanager
-def _wandb(config: Config, folder: RunFolder) -> Iterator[Logger]:
+def _wandb(config: Config, folder: RunFolder | None) -> Iterator[Logger]:
     wandb = import_wandb()
     try:
         run = wandb.init(
             project=config.log.wandb,
-            group=folder.path.resolve().name,
-            dir=folder.path,
+            group=folder and folder.path.resolve().name,
+            dir=folder and folder.path,
             config=config.as_plain(),
             settings=wandb.Settings(console="off"),  # it would upload every redraw of the live line
         )

@@ -23,7 +23,7 @@ PLAIN_SECONDS = 2.0
 class TerminalProgress:
     """A callback. The live line is redrawn by a thread of its own, so it never freezes.
 
-    The settings are read at the first record, since a simulator may change them as it connects.
+    The settings are read at the first record.
     """
 
     def __init__(self, read_config: Callable[[], Config], console: Console) -> None:

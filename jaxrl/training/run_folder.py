@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.config.loading import flatten_settings, load_config
+from jaxrl.config.loading import flatten_settings, load_saved_config
 from jaxrl.config.settings import Config
 from jaxrl.config.yaml_text import format_yaml
 from jaxrl.training import run_files
@@ -60,7 +60,7 @@ class RunFolder:
         with path.open(errors="replace") as file:
             if header := re.match(rf"{_HEADER}(\d+)", file.readline(100)):
                 check_format(self.path, int(header[1]))
-        return load_config(*overrides, f"exp={path.absolute()}")
+        return load_saved_config(path, *overrides)
 
     def read_summary(self) -> dict[str, Any]:
         """Empty unless the run has ended in good order."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxrl.config.errors import JaxrlError
+from jaxrl.envs.arrays import divisors
 from jaxrl.envs.placement import Placement
 from jaxrl.ppo.agent import Agent
 
@@ -27,9 +28,9 @@ def split_work(agent: Agent, devices: list[Any]) -> tuple[int, Placement]:
     most_shards = max(processes, *useful, 1) if platform == "cpu" else count
     splits = [
         (ways * shards, ways)  # members need no exchange, so they win a tie
-        for ways in _divisors(agent.config.population, count)
-        for shards in _divisors(sizes, min(count // ways, most_shards))
-        if ways * shards % processes == 0
+        for ways in divisors(agent.config.population)
+        for shards in divisors(sizes)
+        if shards <= min(count // ways, most_shards) and ways * shards % processes == 0
     ]
     if not splits:
         raise JaxrlError(
@@ -67,10 +68,6 @@ def _remedy(agent: Agent, devices: int) -> str:
 def _by_process(devices: list[Any]) -> list[list[Any]]:
     processes = sorted({device.process_index for device in devices})
     return [[device for device in devices if device.process_index == each] for each in processes]
-
-
-def _divisors(number: int, most: int) -> list[int]:
-    return [each for each in range(1, most + 1) if number % each == 0]
 
 
 def members_together(agent: Agent, members: int) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.members import member_values
-from jaxrl.config.settings import GroupConfig
 from jaxrl.ppo.agent import Agent, State
 from jaxrl.ppo.learner import LearnerState
 from jaxrl.ppo.members import stack_numbers
@@ -43,7 +42,7 @@ def read_start(
 def _read_donors(agent: Agent, notify: Callable[[str], object]) -> dict[str, LearnerState]:
     donors, lender = {}, functools.cache(lambda run: Lender(run, notify))
     for name, learner in agent.learners.items():
-        own = agent.config.agents.get(name, GroupConfig())
+        own = agent.config.group(name)
         if run := own.init_from or agent.config.init_from:
             donors[name] = lender(run).lend(name, learner, only_to_act=own.frozen)
         elif own.frozen:

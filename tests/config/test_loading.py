@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from jaxrl import Config, JaxrlError, load_config
 from jaxrl.cli.main import main
 from jaxrl.config.loading import shipped_experiments
-from jaxrl.config.yaml_text import MAX_BYTES, format_yaml, parse_yaml
+from jaxrl.config.yaml_text import TYPED, format_yaml, parse_yaml
+from jaxrl.training.run_folder import RunFolder
 
 EXPERIMENT = """\
 total_steps: 3.5e6  # café
@@ -150,7 +151,7 @@ BAD_FILES = {
     "trainer file": ("behaviors: {}\n", "give it as mlagents="),
     "list": ("- seed\n", "should hold lines such as"),
     "latin-1": (EXPERIMENT.encode("latin-1"), "Save it as UTF-8"),
-    "large": ("#" * (MAX_BYTES + 1), "larger than the limit"),
+    "large": ("#" * (TYPED.size + 1), "larger than the limit"),
     "deep": ("a: " + "[" * 100, "beyond the limits"),
     "doubling aliases": (DOUBLING, "beyond the limits"),
     "aliases of long text": (f"a: &a {'x' * 20_000}\nb: [{'*a,' * 600}]", "beyond the limits"),
@@ -185,3 +186,9 @@ def test_building_a_config_leaves_its_source_alone():
     before = copy.deepcopy(settings)
     assert Config(**settings) == Config.model_validate(settings)
     assert settings == before
+
+
+def test_a_run_opens_with_settings_that_are_too_large_to_type(tmp_path):
+    config = load_config().model_copy(update={"init_from": "x" * TYPED.size})
+    RunFolder(tmp_path).begin(config, 0)
+    assert RunFolder(tmp_path).read_config() == config

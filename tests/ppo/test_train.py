@@ -53,7 +53,7 @@ def test_each_member_learns_at_its_own_rate(sweep):
 
 
 def test_a_member_ends_where_stepping_it_alone_does(agent, sweep):
-    assert agent.learner.slicing.learns_alone  # so `vmap` took the members in turn
+    assert agent.learner.slicing.members_take_turns  # so `vmap` took the members in turn
     keys, states, *_ = sweep
     alone, _ = run(quick_jit(agent.step), quick_jit(agent.init)(keys[1], hyper_with(RATES[1])), 7)
     member = jax.tree.map(lambda x: x[1], states)

@@ -45,6 +45,7 @@ class Corridor(environment.Environment):
         )
         arrived = state.position > 2
         info = {"stats": {"arrived": arrived, "undefined": jnp.nan}}
+        info["rewards"] = {"unused": jnp.nan}  # no setting names it, so it must end no run
         return self._see(state, level == NAN_OBSERVATION), state, reward, arrived, info
 
     def _see(self, state, spoiled):

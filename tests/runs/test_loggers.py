@@ -7,6 +7,7 @@ from runs import hooks
 from runs.command import TINY, UPDATE, contents, launch, learned, records, saved_steps, train
 from runs.events import read_tensorboard
 
+import jaxrl as library
 from jaxrl.training import loop
 from jaxrl.training.program import Program
 from jaxrl.training.relay import BACKLOG, Relay
@@ -20,16 +21,28 @@ def test_tensorboard_reads_the_same_metrics(reference):
     assert read_tensorboard(reference) == expected
 
 
-def test_weights_and_biases_gets_the_metrics_offline(run, tmp_path, monkeypatch):
+@pytest.fixture
+def offline_wandb(tmp_path, monkeypatch):
     wandb = pytest.importorskip("wandb")
     monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / name))
-    try:
-        train(run, "log.wandb=my-project", "total_steps=128")
-    finally:
-        wandb.teardown()
+    yield wandb
+    wandb.teardown()
+
+
+def test_weights_and_biases_needs_no_run_folder(offline_wandb, tmp_path):
+    seen = []
+    library.fit(library.load_config(TINY, "log.wandb=my-project", "total_steps=64"), [seen.append])
+    offline_wandb.teardown()
+    [log] = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert repr(seen[0]["loss/value"]).encode() in log.read_bytes()
+
+
+def test_weights_and_biases_gets_the_metrics_offline(offline_wandb, run):
+    train(run, "log.wandb=my-project", "total_steps=128")
+    offline_wandb.teardown()
     [log] = run.glob("wandb/offline-run-*/*.wandb")
     written = log.read_bytes()
     assert b"my-project" in written

@@ -37,9 +37,7 @@ def form_groups(config: Config, cast: Cast) -> list[Group]:
     groups = []
     for name in dict.fromkeys(names.values()):
         agents = [agent for agent in cast.agents if names[agent] == name]
-        group = Group(
-            name, [agents], config.for_group(name), config.agents.get(name, GroupConfig())
-        )
+        group = Group(name, [agents], config.for_group(name), config.group(name))
         if group.plays_itself:
             sides = ([agent for agent in team if agent in agents] for team in cast.teams)
             group = group._replace(sides=[side for side in sides if side])

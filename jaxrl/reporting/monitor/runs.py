@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.config.errors import JaxrlError
-from jaxrl.config.yaml_text import read_yaml
+from jaxrl.config.yaml_text import SAVED, read_document
 from jaxrl.reporting.monitor.history import TIME_SHARES, History, is_number
 from jaxrl.training import run_files
 from jaxrl.training.run_folder import RunFolder
@@ -150,7 +150,7 @@ def _stamp_of(path: Path) -> Stamp | None:
 
 def _read_settings(folder: Path) -> dict[str, Any]:
     try:
-        config = read_yaml(folder / run_files.CONFIG)
+        config = read_document(folder / run_files.CONFIG, limits=SAVED).data
     except (OSError, JaxrlError):
         config = None
     parameters = _find(config, dict, "env", "params") or {}
