@@ -30,6 +30,7 @@ from jaxrl.training.joining import join_cluster
 from jaxrl.training.loop import Loop
 from jaxrl.training.notes import note_short_updates, note_unused_settings
 from jaxrl.training.program import Program
+from jaxrl.training.python_parts import check_same_parts
 from jaxrl.training.relay import Relay
 from jaxrl.training.run_folder import RunFolder
 from jaxrl.training.split import note_idle_devices
@@ -96,6 +97,7 @@ def _fit(
         stack.enter_context(_explain_shortages(folder))
         if folder:
             stack.enter_context(cluster.claim(folder, agent.config))
+            check_same_parts(folder, agent)
         loop, compile_seconds = _prepare(agent, program, cluster, folder, stack)
         if loop.folder:
             stack.enter_context(_record_in(loop.folder, agent, loop))
@@ -191,9 +193,9 @@ def _record_in(folder: RunFolder, agent: Agent, loop: Loop) -> Iterator[None]:
     """Start the folder's files, and keep its status true however the run ends."""
 
     def set_status(state: str) -> None:
-        devices = name_devices(loop.program.devices)
-        groups = {"groups": list(agent.groups)} if agent.groups else {}
-        folder.write_json(run_files.STATUS, {"state": state, "devices": devices} | groups)
+        status = {"state": state, "devices": name_devices(loop.program.devices)}
+        lists = {"groups": list(agent.groups), "from_python": agent.from_python}
+        folder.write_json(run_files.STATUS, status | {k: v for k, v in lists.items() if v})
 
     folder.begin(agent.config, loop.progress.metrics_bytes)
     set_status("running")

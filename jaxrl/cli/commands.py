@@ -104,12 +104,12 @@ def _load(
     prepare_process(config)
     import jax
 
-    from jaxrl.ppo.making import make_ppo
     from jaxrl.training.devices import find_devices
     from jaxrl.training.policy import load
+    from jaxrl.training.python_parts import rebuild_agent
 
     notify = open_console(stderr=True).print
     device = find_devices(config.device, notify)[0]
     jax.config.update("jax_default_device", device)
-    agent = make_ppo(None, config)
+    agent = rebuild_agent(RunFolder(run), config, notify)
     return load(run, agent, checkpoint=checkpoint, member=member, notify=notify), device

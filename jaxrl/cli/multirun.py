@@ -10,6 +10,7 @@ from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.config.loading import load_config, split_argument
 from jaxrl.config.settings import Config
 from jaxrl.reporting.tables import describe_runs
+from jaxrl.training import run_files
 from jaxrl.training.run_folder import RunFolder, as_saved
 
 _HOW_TO_RESUME = "To carry on, repeat the command with resume=true."
@@ -74,7 +75,7 @@ def train_all(runs: list[Run]) -> None:
 
 def _finished(run: Run) -> dict[str, Any] | None:
     """The summary of a run that has ended by itself, with these very settings."""
-    summary = run.folder.read_summary()
+    summary = run.folder.read_json(run_files.SUMMARY)
     is_same = summary and as_saved(run.folder.read_config()) == as_saved(run.config)
     return summary if is_same and summary["ended_by"] != "request" else None
 

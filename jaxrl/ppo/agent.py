@@ -59,6 +59,7 @@ class Agent:
         self.config, self.clones, self.learner = config, clones, learner
         self.placement = learner.placement
         self.groups: dict[str, Any] = {}
+        self.from_python: list[str] = []  # the arguments of `make_ppo` that no config can name
         self.counted: Any = True  # the agents whose mean return is the run's
         count, parameters = config.env.num_envs, config.env.params
         self.lessons = {name: tabulate_lessons(parameters[name], count) for name in clones.drawn}

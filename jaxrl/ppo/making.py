@@ -51,14 +51,30 @@ def make_ppo(
         demonstrations: A `Recording`, for GAIL and cloning where their `demos` is not set.
         placement: The `shard_map` axis that splits the clones, if the caller applies one.
     """
+    given = {
+        "env": env is not None and not isinstance(env, Source),
+        "params": params is not None,
+        "actor": actor is not None,
+        "critic": critic is not None,
+        "loss": loss is not ppo_loss,
+    } | {f"signals.{name}": True for name in signals or ()}
     env = make_env(config.env) if env is None else env
     if is_simulated := isinstance(env, Source):
         clones: Clones = SimulatedClones(env, config.env)
     else:
         clones = Clones(env, config.env, params)
-    cast, placement = clones.cast, placement or Placement()
     parts: dict[str, Any] = {"actor": actor, "critic": critic, "loss": loss, "signals": signals}
     parts["lags"] = is_simulated and config.env.overlap
+    agent = _assemble(config, clones, parts, demonstrations, placement or Placement())
+    agent.from_python = [name for name, is_given in given.items() if is_given]
+    return agent
+
+
+def _assemble(
+    config: Config, clones: Clones, parts: dict[str, Any], demonstrations: Any, placement: Placement
+) -> Agent:
+    """A learner for the only agent, or one for each group."""
+    cast = clones.cast
 
     def make_learner(own: Config, seen: Any, actions: Any, agents: Sequence[str] = ()) -> Learner:
         @functools.cache

@@ -13,8 +13,8 @@ from jax import Array
 from jaxrl.envs.types import Tree
 from jaxrl.ppo.agent import Agent
 from jaxrl.ppo.learner import LearnerState
-from jaxrl.ppo.making import make_ppo
 from jaxrl.ppo.members import as_member
+from jaxrl.training.python_parts import rebuild_agent
 from jaxrl.training.weights import locate, read_weights
 
 
@@ -53,6 +53,7 @@ def load(
     Pass the `agent` if the run was given an environment or networks as Python objects.
     A population gives its best member unless `member` says otherwise, with that one's settings.
     """
-    agent = agent or make_ppo(None, locate(os.fspath(run))[0].read_config())
+    folder, _ = locate(os.fspath(run))
+    agent = agent or rebuild_agent(folder, folder.read_config(), notify)
     state, values = read_weights(agent, os.fspath(run), notify, checkpoint, member)
     return Policy(as_member(agent, values), jax.device_put(state))

@@ -62,13 +62,6 @@ class RunFolder:
                 check_format(self.path, int(header[1]))
         return load_saved_config(path, *overrides)
 
-    def read_summary(self) -> dict[str, Any]:
-        """Empty unless the run has ended in good order."""
-        try:
-            return json.loads((self / run_files.SUMMARY).read_text())
-        except (OSError, ValueError):
-            return {}
-
     def check_usable(self, config: Config) -> None:
         """Refuse a run that would overwrite something, or that cannot carry on from this one."""
         if self.holds_run and config.resume:
@@ -135,6 +128,13 @@ class RunFolder:
             for line in metrics:
                 with contextlib.suppress(ValueError):  # a damaged line must not block a resume
                     yield json.loads(line)
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """Empty if the run has not written it."""
+        try:
+            return json.loads((self / name).read_text())
+        except (OSError, ValueError):
+            return {}
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         text = json.dumps({"format": run_files.FORMAT, **content}, indent=2)

@@ -99,7 +99,7 @@ def _open(
     folder, checkpoint = locate(run, checkpoint)
     saved = Checkpoints(folder, notify).read(checkpoint)
     if member is None:
-        member = _best_member(saved, folder.read_summary())
+        member = _best_member(saved, folder.read_json(run_files.SUMMARY))
     own, progress = saved.member(member), Progress.from_json(saved.info)
     if member not in progress.sound:
         raise JaxrlError(
