@@ -206,8 +206,8 @@ class Learner:
             state, metrics = _with_model(state, model), metrics | losses
 
         # These statistics move only now, so that PPO saw the same inputs as acting did.
-        observed = flatten((trajectory.observation, trajectory.valid))
-        moments = self.inputs.update(state.observation_moments, *observed, self.placement)
+        observation, valid = flatten((trajectory.observation, trajectory.valid))
+        moments = self.inputs.update(state.observation_moments, observation, valid, self.placement)
         state = state._replace(observation_moments=moments, return_moments=return_moments)
 
         if hyper.cloning:  # on the inputs that the next rollout will see

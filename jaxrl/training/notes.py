@@ -13,7 +13,9 @@ _IGNORED_BY = {"adam": (), "rmsprop": ("beta1",), "sgd": ("beta2", "epsilon")}
 
 def note_unused_settings(agent: Agent) -> Iterator[str]:
     """A setting counts as given if it is swept, or is not the default."""
-    defaults, unused, used = _flatten(Config()), {}, set()
+    defaults = _flatten(Config())
+    unused: dict[str, str] = {}
+    used: set[str] = set()
     for learner in agent.learners.values():
         causes = {key: cause for keys, cause in _find_unused(learner) for key in keys}
         for key, value in _flatten(learner.config).items():
