@@ -6,14 +6,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxrl.cli.multirun import plan_runs, train_all
-from jaxrl.cli.process import open_console, prepare_process
-from jaxrl.cli.training import resolve, train
+from jaxrl.cli.resolving import resolve
 from jaxrl.config.choices import find_choices
 from jaxrl.config.errors import JaxrlError
 from jaxrl.config.loading import convert_to_text
 from jaxrl.config.yaml_text import format_yaml
-from jaxrl.reporting.terminal import describe_evaluation
 from jaxrl.training import run_files
 from jaxrl.training.run_folder import RunFolder
 
@@ -33,11 +30,16 @@ def run(settings: list[str], show: bool, multirun: bool) -> None:
     if show:
         return _print_yaml(format_yaml(config.as_plain()))
     folder.check_usable(config)
+    from jaxrl.cli.process import open_console, prepare_process
+    from jaxrl.cli.training import train
+
     prepare_process(config)
     train(config, folder, open_console())
 
 
 def _run_several(settings: list[str], show: bool) -> None:
+    from jaxrl.cli.multirun import plan_runs, train_all
+
     runs = plan_runs(settings)
     if show:
         return _print_yaml("---\n".join(format_yaml(each.config.as_plain()) for each in runs))
@@ -48,6 +50,7 @@ def evaluate(as_json: bool, **source: Any) -> None:
     policy, device = _load(**source)
     if not policy.agent.config.eval.episodes:
         raise JaxrlError("This run has eval.episodes=0. Add eval.episodes=100 to the command.")
+    from jaxrl.reporting.terminal import describe_evaluation
     from jaxrl.training.hosted.evaluation import open_evaluator
     from jaxrl.training.scoring import summarize
 
@@ -101,6 +104,8 @@ def _load(
 ) -> tuple["Policy", Any]:
     # A run that was trained on a GPU should open on a machine without one.
     config = RunFolder(run).read_config("device=auto", "pbt=null", *settings)
+    from jaxrl.cli.process import open_console, prepare_process
+
     prepare_process(config)
     import jax
 

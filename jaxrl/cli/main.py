@@ -1,4 +1,4 @@
-"""The `jaxrl` command. JAX is imported only once the arguments have been checked."""
+"""The `jaxrl` command. Each stage imports only what it needs, so help and typos answer at once."""
 
 import argparse
 import os
@@ -6,9 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxrl.cli import commands
 from jaxrl.config.errors import JaxrlError, suggest
-from jaxrl.config.loading import shipped_experiments
+from jaxrl.config.experiments import shipped_experiments
 from jaxrl.training.run_files import DEFAULT_PARENT
 
 _RUN_HELP = """\
@@ -65,8 +64,6 @@ def make_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentP
     monitor.add_argument("directory", nargs="?", default=DEFAULT_PARENT, type=Path, metavar="DIR")
     monitor.add_argument("--port", type=int, default=8765, help="0 takes any free one")
 
-    for name, command in subparsers.choices.items():
-        command.set_defaults(command=getattr(commands, "evaluate" if name == "eval" else name))
     return parser, dict(subparsers.choices)
 
 
@@ -80,7 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             hint = f"To train: jaxrl run {name}" if "=" in name else suggest(name, by_name)
             raise JaxrlError(f"Unknown command {name}. {hint}")
         options = vars(by_name[name].parse_intermixed_args(rest))
-        options.pop("command")(**options)
+        from jaxrl.cli import commands
+
+        getattr(commands, "evaluate" if name == "eval" else name)(**options)
     except (JaxrlError, OSError) as error:
         if os.environ.get("JAXRL_TRACEBACK"):
             raise

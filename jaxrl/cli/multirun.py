@@ -4,7 +4,8 @@ import os
 from typing import Any, NamedTuple
 
 from jaxrl.cli.process import open_console, prepare_process
-from jaxrl.cli.training import name_folder, resolve, train
+from jaxrl.cli.resolving import name_folder, resolve
+from jaxrl.cli.training import train
 from jaxrl.config.choices import find_choices, name_runs
 from jaxrl.config.errors import JaxrlError, describe_error
 from jaxrl.config.loading import load_config, split_argument

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from jaxrl.config import mlagents
 from jaxrl.config.errors import JaxrlError, suggest
+from jaxrl.config.experiments import shipped_experiments
 from jaxrl.config.explaining import MOST_PROBLEMS, explain
 from jaxrl.config.fmu import find_fmu_beside
 from jaxrl.config.overrides import FILE_KEYS, assign, flatten_settings, read_value, split_override
@@ -27,15 +28,6 @@ class _Loaded(NamedTuple):
     config: Config
     settings: dict[str, Any]  # only those that were given
     remarks: mlagents.Remarks
-
-
-def shipped_experiments() -> dict[str, Path]:
-    """The experiments inside the wheel, or beside the package in a source checkout."""
-    package = Path(__file__).parents[1]
-    folder = package / "experiments"
-    if not folder.is_dir():
-        folder = package.parent / "experiments"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def load_config(*arguments: str) -> Config:

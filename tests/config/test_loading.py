@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from jaxrl import Config, JaxrlError, load_config
 from jaxrl.cli.main import main
-from jaxrl.config.loading import shipped_experiments
+from jaxrl.config.experiments import shipped_experiments
 from jaxrl.config.yaml_text import TYPED, format_yaml, parse_yaml
 from jaxrl.training.run_folder import RunFolder
 

@@ -129,10 +129,12 @@ def test_help_and_typos_load_nothing_heavy():
     script = """
 import contextlib, sys
 from jaxrl.cli.main import main
-assert main(['run', 'exp=car', 'sede=1']) == 1 and main(['run', '--show']) == 0
 for arguments in (['--help'], ['run', '--help']):
     with contextlib.suppress(SystemExit):
         main(arguments)
+assert 'pydantic' not in sys.modules
+assert main(['run', 'exp=car', 'sede=1']) == 1 and main(['run', '--show']) == 0
+assert not {'rich', 'psutil'} & set(sys.modules)
 assert not {'jax', 'numpy', 'gymnasium', 'google.protobuf', 'PIL', 'plotly'} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
