@@ -36,7 +36,7 @@ def choose_streams(
         raise JaxrlError(
             f"rewards.{name} is neither a signal nor a stream in the environment's "
             f'info["rewards"]. {suggest(name, known)} A signal of your own exists only in Python: '
-            "give it to make_ppo(signals=...), and that agent to fit."
+            "give it to make_ppo(signals=...), and that agent to fit or load."
         )
     streams = {name: SignalConfig() for name in signals} | named
     others = {name: stream for name, stream in sorted(streams.items()) if stream.strength}
