@@ -124,7 +124,7 @@ def _fit(
 @contextlib.contextmanager
 def _open_agent(config: Config, folder: RunFolder | None) -> Iterator[Agent]:
     """The agent of these settings, with its simulator connected if it has one."""
-    if folder and config.resume and folder.holds_run:
+    if config.env.simulator and config.resume and folder and folder.holds_run:
         config = config.model_copy(update={"env": config.env.recalling(folder.read_config().env)})
     with connect(config) as (env, settled):
         yield make_ppo(env, settled)

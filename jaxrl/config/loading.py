@@ -70,12 +70,17 @@ def _load(arguments: Sequence[str], limits: Limits = TYPED) -> _Loaded:
     if "mlagents" in files:
         _validate(settings, experiment, {})  # so that the conversion can rely on its shape
         settings, remarks = mlagents.convert(files["mlagents"], settings, given)
-    _override(settings, values, is_converted)
+    _override(settings, values, given, is_converted)
     return _Loaded(_validate(settings, experiment, given), settings, remarks)
 
 
-def _override(settings: dict[str, Any], values: list[tuple[str, Any]], is_converted: bool) -> None:
-    swept = override_sweep(settings, flatten_settings(dict(values)))
+def _override(
+    settings: dict[str, Any],
+    values: list[tuple[str, Any]],
+    given: dict[str, Any],
+    is_converted: bool,
+) -> None:
+    swept = override_sweep(settings, given)
     plain = (pair for pair in values if pair[0].partition(".")[0] != "sweep")
     overrides = [each for pair in plain for each in split_override(settings, *pair)]
     if is_converted:

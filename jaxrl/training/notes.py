@@ -20,9 +20,12 @@ def note_unused_settings(agent: Agent) -> Iterator[str]:
         causes = {key: cause for keys, cause in _find_unused(learner) for key in keys}
         for key, value in _flatten(learner.config).items():
             is_swept = any(f".{swept}".endswith(f".{key}") for swept in agent.config.sweep)
-            if is_swept or value != defaults.get(key, value):
-                unused |= {key: causes[key]} if key in causes else {}
-                used |= {key} - causes.keys()
+            if not is_swept and value == defaults[key]:
+                continue
+            if key in causes:
+                unused[key] = causes[key]
+            else:
+                used.add(key)
     # Groups inherit the run's settings, which need not suit them all.
     for key in sorted(unused.keys() - used):
         yield f"{key} has no effect, since {unused[key]}."
