@@ -15,9 +15,27 @@ from benchmarks.harness.options import make_parser
 from benchmarks.harness.processes import ROOT
 from benchmarks.harness.report import describe_host
 
-SCRIPTS = ["throughput", "mlagents", "breakout", "second_start", "slowdowns", "learning", "car"]
-SCRIPTS += ["coverage", "many_agents", "duel", "abilities", "imitation", "pbt"]
-SCRIPTS += ["gymnasium_speed", "overlap", "growth"]
+SCRIPTS = [
+    "throughput",
+    "mlagents",
+    "mlagents --gail",
+    "breakout",
+    "second_start",
+    "slowdowns",
+    "gymnasium_speed --solve",
+    "overlap",
+    "unity_exchanges",
+    "growth",
+    "many_agents",
+    "car",
+    "coverage",
+    # The figures of these are not times, so they do not need an idle machine.
+    "learning",
+    "duel",
+    "abilities",
+    "imitation",
+    "pbt",
+]
 _CODE = ("jaxrl/**/*.py", "experiments/*.yaml", "benchmarks/**/*.py")
 
 
@@ -38,7 +56,7 @@ def main() -> None:
         print(f"Carrying on after {', '.join(minutes)}. To start again, remove {ledger}.")
     for name in [name for name in SCRIPTS if name not in minutes]:
         started = time.monotonic()
-        command = [sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]]
+        command = [sys.executable, "-m", *f"benchmarks.{name}".split(), *sys.argv[1:]]
         if not subprocess.run(command).returncode:
             minutes[name] = round((time.monotonic() - started) / 60, 1)
             ledger.write_text(json.dumps({"setup": setup, "minutes": minutes}, indent=1) + "\n")
