@@ -60,6 +60,8 @@ def make_ppo(
     } | {f"signals.{name}": True for name in signals or ()}
     env = make_env(config.env) if env is None else env
     if is_simulated := isinstance(env, Source):
+        if params is not None:
+            raise JaxrlError("A simulator takes no params. Set env.params or env.kwargs instead.")
         clones: Clones = SimulatedClones(env, config.env)
     else:
         clones = Clones(env, config.env, params)

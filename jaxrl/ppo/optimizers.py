@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxrl.envs.types import Tree
 from jaxrl.ppo.hyper import OptimizerHyper
 
 
@@ -29,13 +30,21 @@ def make_optimizer(
 def sparing(
     optimizer: optax.GradientTransformation, fixed: tuple[str, ...]
 ) -> optax.GradientTransformation:
-    """Leave some entries of the parameters alone, which even without a gradient would decay."""
+    """Leave some entries of the parameters alone, and keep them out of the others' clipping."""
     if not fixed:
         return optimizer
-    return optax.chain(
+    masked = optax.chain(  # a stored optimiser may hold momentum for them
         optimizer,
         optax.masked(optax.set_to_zero(), lambda params: {name: name in fixed for name in params}),
     )
+
+    def hide(tree: Tree) -> Tree:
+        return tree | {name: optax.tree.zeros_like(tree[name]) for name in tree if name in fixed}
+
+    def update(grads: Tree, state: Tree, params: Tree = None) -> tuple[Tree, Tree]:
+        return masked.update(hide(grads), state, hide(params))
+
+    return optax.GradientTransformation(masked.init, update)
 
 
 def _decay(rate: Array | None) -> optax.GradientTransformation:

@@ -90,6 +90,17 @@ def test_decay_spares_what_a_signal_keeps_fixed():
     assert change["predictor"].all() and not change["target"].any()
 
 
+@pytest.mark.parametrize(("weight", "slope"), [(100, 0), (0, 100)])
+def test_what_a_signal_keeps_fixed_is_not_in_the_clipped_norm(weight, slope):
+    settings = "rewards.rnd={optimizer: sgd, lr: 1, l2: 1, max_grad_norm: 1, hidden: [2]}"
+    learner = jaxrl.make_ppo(Steady(), jaxrl.load_config(settings)).learner
+    optimizer = learner.optimizers(learner.hyper, 0, ["rnd"])["rnd"]
+    params = {"target": np.float32([weight]), "predictor": np.float32([3, 4])}
+    grads = {"target": np.float32([slope]), "predictor": np.float32([0, 0])}
+    change, _ = optimizer.update(grads, optimizer.init(params), params)
+    np.testing.assert_allclose(change["predictor"], [-0.6, -0.8], 1e-6)
+
+
 def test_the_cloning_loss_is_the_expected_error_of_a_drawn_action():
     logits = np.log([[0.25, 0.75]]), np.log([[0.5, 0.5]])
     policy = jaxrl.Distribution(np.array([[1.0, 0.0]]), np.log([2.0, 1.0]), logits)

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from probes import KEY, configure, jitter, quick_jit
 
 import jaxrl
+from jaxrl.config.errors import JaxrlError
 from jaxrl.envs.curriculum import Standing, enter_lesson
 from jaxrl.envs.episodes import Endings, Window
 from jaxrl.networks.moments import Moments
@@ -226,3 +227,8 @@ def test_advantages_are_weighted_by_the_lag_and_ignore_unfilled_rows(agent):
             advantage * np.minimum(own[-1], 2),
             atol=1e-4,
         )
+
+
+def test_a_simulator_refuses_an_environments_params():
+    with pytest.raises(JaxrlError, match=r"takes no params.*env\.params"):
+        jaxrl.make_ppo(Clockwork(), configure(), {"gravity": 1.0})
